@@ -1,0 +1,17 @@
+"""Re-identification with MindSpore. Importing this package does not import MindSpore."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mindreid.embedding import Embedder
+
+__all__ = ["Embedder"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Embedder":
+        return importlib.import_module("mindreid.embedding").Embedder
+    if name in ("losses", "training"):
+        return importlib.import_module(f"mindreid.{name}")
+    raise AttributeError(f"module 'mindreid' has no attribute {name!r}")

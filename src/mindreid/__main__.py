@@ -1,0 +1,5 @@
+import sys
+
+from mindreid.cli import main
+
+sys.exit(main())

@@ -1,0 +1,69 @@
+"""The model file: all that evaluation, export and serving need."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from mindreid.checkpoint.tensors import Arrays, DamagedFile, read_tensors, write_tensors
+from mindreid.config import Config, make_config
+from mindreid.errors import UserError
+
+log = logging.getLogger(__name__)
+
+MODEL_FILE = "model.safetensors"
+CHECKPOINTS_FOLDER = "checkpoints"
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    weights: Arrays
+    config: Config
+    identities: list[str]  # those it trained on, in the order of their classes
+    step: int
+
+    def save(self, path: Path) -> None:
+        description = {"recipe": self.config.flat(), "identities": self.identities, "step": self.step}
+        write_tensors(path, self.weights, description)
+
+    @classmethod
+    def read(cls, path: Path) -> "SavedModel":
+        weights, header = read_tensors(path)
+        if "recipe" not in header:
+            raise UserError(f"{path} holds training state. The model is {MODEL_FILE}, beside it.")
+        return cls(weights, make_config(header["recipe"]), header["identities"], header["step"])
+
+
+def checkpoint_folder(run: Path, step: int) -> Path:
+    return run / CHECKPOINTS_FOLDER / f"step-{step:08d}"
+
+
+def checkpoint_steps(run: Path) -> list[int]:
+    """Newest first."""
+    folders = run.glob(f"{CHECKPOINTS_FOLDER}/step-{'[0-9]' * 8}")
+    return sorted((int(folder.name.removeprefix("step-")) for folder in folders), reverse=True)
+
+
+def load_model(run_or_file: Path) -> SavedModel:
+    """A model file, or a run's newest intact model."""
+    if run_or_file.is_file():
+        return SavedModel.read(run_or_file)
+    steps = checkpoint_steps(run_or_file)
+    paths = [checkpoint_folder(run_or_file, step) / MODEL_FILE for step in steps]
+    if (run_or_file / MODEL_FILE).is_file():
+        paths.insert(0, run_or_file / MODEL_FILE)
+    newest = None
+    for path in paths:
+        try:
+            model = SavedModel.read(path)
+        except DamagedFile as error:
+            log.warning("WARNING: %s Trying an earlier copy.", error)
+            continue
+        newest = model if newest is None or model.step > newest.step else newest
+        # A finished run that was then trained further has a checkpoint newer than its model file.
+        if path.parent != run_or_file or model.step >= max(steps, default=0):
+            break
+    if newest is None:
+        raise UserError(
+            f"There is no usable checkpoint at {run_or_file}. Give a run folder or its {MODEL_FILE}."
+        )
+    return newest

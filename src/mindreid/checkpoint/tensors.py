@@ -1,0 +1,63 @@
+"""A safetensors file that carries a format version, a description and a checksum over all of it."""
+
+import json
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from mindreid.errors import UserError
+from mindreid.files import replacing
+
+FORMAT_VERSION = 1
+
+Arrays = dict[str, np.ndarray]
+
+
+class DamagedFile(UserError):
+    pass
+
+
+def _checksum(header: Mapping[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> int:
+    crc = zlib.crc32(json.dumps(header, sort_keys=True).encode())
+    for name, array in arrays:
+        crc = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), crc)
+        crc = zlib.crc32(array.reshape(-1).data, crc)
+    return crc
+
+
+def write_tensors(path: Path, arrays: Arrays, description: Mapping[str, Any]) -> None:
+    arrays = {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
+    header = {"format_version": FORMAT_VERSION, **description}
+    # One entry, because safetensors writes several in a random order.
+    metadata = {"mindreid": json.dumps(header | {"crc32": _checksum(header, arrays.items())})}
+    with replacing(path) as draft:
+        draft.touch()
+        mode = draft.stat().st_mode
+        try:
+            save_file(arrays, draft, metadata)
+        except SafetensorError as error:
+            raise OSError(str(error)) from None
+        draft.chmod(mode)  # safetensors ignores the umask
+
+
+def read_tensors(path: Path, keep: bool = True) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays and the description. With `keep` off it only verifies, one array at a time."""
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["mindreid"])
+            stored, names = header.pop("crc32"), sorted(file.keys())
+            loaded = ((name, file.get_tensor(name)) for name in names)
+            arrays = dict(loaded) if keep else {}
+            intact = stored == _checksum(header, arrays.items() if keep else loaded)
+    except (SafetensorError, FileNotFoundError, KeyError, TypeError, ValueError):
+        raise DamagedFile(f"{path} is damaged, or is not a mindreid checkpoint.") from None
+    if not intact:
+        raise DamagedFile(f"{path} is damaged: its checksum does not match.")
+    if header["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} has format {header['format_version']}, from a newer mindreid. Upgrade.")
+    return arrays, header

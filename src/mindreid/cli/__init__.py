@@ -1,0 +1,43 @@
+"""Arguments in, messages and exit codes out."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from mindreid.cli.arguments import parse_arguments
+from mindreid.errors import UserError
+
+
+def _set_up_output() -> None:
+    # MindSpore warns about its own use of its own deprecated operators. GLOG_v=2 brings that back.
+    os.environ.setdefault("GLOG_v", "3")
+    logger = logging.getLogger("mindreid")
+    logger.handlers = [logging.StreamHandler(sys.stdout)]
+    logger.propagate = False
+    logger.setLevel(logging.INFO)
+
+
+def reporting_errors(work: Callable[[], int | None]) -> int:
+    """The exit code of `work`. A user's mistake is printed without a traceback."""
+    _set_up_output()
+    try:
+        return work() or 0
+    except UserError as error:
+        print(error if error.exit_code > 128 else f"Error: {error}", file=sys.stderr)
+        return error.exit_code
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return UserError.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = parse_arguments(sys.argv[1:] if words is None else words)
+    # Each command imports only what it needs, and only once its arguments parse.
+    return reporting_errors(
+        lambda: importlib.import_module(f"mindreid.cli.{arguments.command}").run(arguments)
+    )

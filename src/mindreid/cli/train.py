@@ -1,0 +1,26 @@
+"""`mindreid train`."""
+
+import logging
+from argparse import Namespace
+
+from mindreid.config import load_config
+from mindreid.device.ranks import is_scheduler, launched_size
+from mindreid.training.job import prepare_job
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Namespace) -> None:
+    config = load_config(arguments.config, arguments.overrides)
+    job = (
+        None
+        if is_scheduler()
+        else prepare_job(config, arguments.data_dir, arguments.output_dir, launched_size())
+    )
+
+    from mindreid.device.session import start_device
+    from mindreid.training.trainer import train
+
+    device = start_device(config, arguments.device_target, arguments.device_id)
+    if job and (result := train(job, device)):
+        log.info("%s", result)

@@ -1,0 +1,110 @@
+"""YAML recipes and `key=value` words in, one validated `Config` out."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from mindreid.config.schema import Config
+from mindreid.errors import UserError
+
+
+class _RecipeLoader(yaml.SafeLoader):
+    """Reads `3e-4` as a number and refuses a repeated key; PyYAML alone does neither."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is repeated", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+_RecipeLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+
+
+def _parse(text: str | bytes, source: object) -> Any:
+    try:
+        return yaml.load(text, _RecipeLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{source} is not valid YAML: {error}") from None
+
+
+def _flatten(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, dict) and "." not in name:
+        return {f"{name}.{key}": item for key, item in value.items()}
+    return {} if value is None and name in Config.model_fields else {name: value}
+
+
+def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if path.resolve() in children:
+        raise UserError(f"The recipe {path} is its own base.")
+    if not path.is_file():
+        raise UserError(f"There is no recipe at {path}. The shipped ones are in configs/.")
+    sections = _parse(path.read_bytes(), path) or {}
+    if not isinstance(sections, dict):
+        raise UserError(f"{path} is not a recipe: it should hold sections such as 'data:' and 'model:'.")
+    base = sections.pop("base", None)
+    values = _read_recipe(path.parent / str(base), (*children, path.resolve())) if base else {}
+    for name, value in sections.items():
+        values |= _flatten(str(name), value)
+    return values
+
+
+def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not (key and equals and text):
+            raise UserError(f"Expected key=value, such as optimizer.lr=3e-4, but got '{word}'.")
+        values |= _flatten(key, _parse(text, f"The value of {key}"))
+    return values
+
+
+def _unknown_key(key: str, known: Iterable[str]) -> str:
+    def likeness(other: str) -> float:
+        pairs = ((key, other), (key.split(".")[-1], other.split(".")[-1]))
+        return sum(difflib.SequenceMatcher(None, mine.lower(), theirs).ratio() for mine, theirs in pairs)
+
+    return f"Unknown recipe key '{key}'. The nearest known one is '{max(known, key=likeness)}'."
+
+
+def _describe(fault: Mapping[str, Any], values: Mapping[str, Any]) -> str:
+    if not fault["loc"]:
+        return str(fault["ctx"]["error"])
+    key = ".".join(fault["loc"][:2])
+    problem = "it has too few items" if fault["type"] == "missing" else fault["msg"]
+    return f"{key} cannot be {values[key]!r}: {problem[0].lower()}{problem[1:]}."
+
+
+def make_config(values: Mapping[str, Any]) -> Config:
+    """Validates values given by dotted key. The rest take their defaults."""
+    known = Config().flat()
+    if unknown := [_unknown_key(key, known) for key in values if key not in known]:
+        raise UserError("\n".join(unknown))
+    sections: dict[str, dict[str, Any]] = {}
+    for dotted, value in values.items():
+        section, key = dotted.split(".")
+        sections.setdefault(section, {})[key] = value
+    try:
+        # Through JSON, where strict validation takes a list for a tuple.
+        return Config.model_validate_json(json.dumps(sections, default=str))
+    except ValidationError as error:
+        faults = dict.fromkeys(_describe(fault, values) for fault in error.errors())
+        raise UserError("\n".join(faults)) from None
+
+
+def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
+    """Reads a recipe over its `base:`, then applies `key=value` words."""
+    return make_config(_read_recipe(path) | parse_overrides(overrides))
+
+
+def dump_config(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

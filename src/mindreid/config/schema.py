@@ -1,0 +1,186 @@
+"""Every key of a recipe. The defaults are the strong baseline's (Luo et al., 2019)."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+Side = Annotated[int, Field(ge=1, le=4096)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class DataConfig(Section):
+    image_size: tuple[Side, Side] = (256, 128)
+    """Height and width that every image is resized to."""
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    """Pillow's filter for resizing."""
+    ids_per_batch: Annotated[int, Field(ge=2, le=16384)] = 16
+    """Distinct identities in a batch, over all ranks."""
+    images_per_id: Annotated[int, Field(ge=1, le=1024)] = 4
+    """Images of each identity in a batch. An identity with fewer repeats some."""
+    test_fraction: Fraction = 0.25
+    """Share of the identities held out for scoring, when the data has no split."""
+    split_seed: Natural = 0
+    """Chooses those identities."""
+    workers: Annotated[int, Field(ge=0, le=256)] = 2
+    """Threads that prepare batches ahead, on each rank. They never change a result."""
+    cache_mb: Natural = 2048
+    """Memory for decoded training images, on each rank."""
+
+    @property
+    def batch_size(self) -> int:
+        return self.ids_per_batch * self.images_per_id
+
+
+class AugmentConfig(Section):
+    flip: Fraction = 0.5
+    """Chance of mirroring an image left to right."""
+    pad: Annotated[int, Field(ge=0, le=4096)] = 10
+    """Black pixels added on each side before a random crop."""
+    erase: Fraction = 0.5
+    """Chance of painting a rectangle in the mean colour."""
+    erase_area: tuple[Fraction, Fraction] = (0.02, 0.4)
+    """Least and greatest share of the image that it covers."""
+
+
+class ModelConfig(Section):
+    backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
+    """The network."""
+    last_stride: Annotated[int, Field(ge=1, le=2)] = 1
+    """Stride of the last stage."""
+    pretrained: str | None = "timm/resnet50.tv_in1k"
+    """ImageNet weights: a Hugging Face name, a safetensors file, or `null` for random ones."""
+    classifier_std: Positive = 0.001
+    """Standard deviation of the classifier's first weights."""
+
+
+class LossConfig(Section):
+    identity_weight: NotNegative = 1.0
+    """Weight of the cross-entropy."""
+    label_smoothing: Fraction = 0.1
+    """Share of the target that is spread over all classes."""
+    triplet_weight: NotNegative = 1.0
+    """Weight of the batch-hard triplet."""
+    triplet_margin: NotNegative | None = 0.3
+    """`null` gives the soft margin."""
+    triplet_distance: Literal["euclidean", "squared_euclidean", "cosine"] = "euclidean"
+    """Taken between the features before the neck."""
+
+
+class OptimizerConfig(Section):
+    name: Literal["adam", "adamw", "sgd"] = "adam"
+    """The optimiser."""
+    lr: Positive = 3.5e-4
+    """The learning rate after warm-up."""
+    weight_decay: NotNegative = 5e-4
+    """L2 for `adam` and `sgd`, decoupled for `adamw`."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """For `sgd`."""
+    clip_norm: Positive | None = None
+    """Greatest global norm of the gradients."""
+
+
+class ScheduleConfig(Section):
+    name: Literal["steps", "cosine"] = "steps"
+    """How the learning rate falls after warm-up."""
+    warmup_epochs: NotNegative = 10
+    """Length of the linear warm-up."""
+    warmup_factor: Fraction = 0.01
+    """Share of the learning rate that it starts from."""
+    milestones: tuple[Positive, ...] = (40, 70)
+    """For `steps`: the epochs after which the rate falls."""
+    gamma: Fraction = 0.1
+    """For `steps`: the factor at each milestone."""
+    final_factor: Fraction = 0.001
+    """For `cosine`: the share of the learning rate that it ends at."""
+
+
+class TrainConfig(Section):
+    epochs: Count = 120
+    """An epoch has as many batches as the training images fill."""
+    max_steps: Count | None = None
+    """Stops early without reshaping the schedule."""
+    seed: Natural = 0
+    """Decides the first weights and every batch."""
+    precision: Literal["auto", "float32", "mixed"] = "auto"
+    """`auto` is `mixed` (a float16 backbone) on Ascend, and `float32` elsewhere."""
+    loss_scale: Annotated[float, Field(ge=1, le=2**100)] = 65536
+    """The first loss scale, in mixed precision."""
+    dynamic_loss_scale: bool = True
+    """`false` keeps the scale fixed."""
+    log_every: Count = 20
+    """Steps between log lines."""
+    checkpoint_every: Count | None = None
+    """Steps between checkpoints, besides the timed ones."""
+    checkpoint_minutes: Positive = 10
+    """Minutes between timed checkpoints."""
+    keep_checkpoints: Count = 2
+    """Older ones are deleted."""
+    evaluate: bool = True
+    """Scores the model at the end."""
+    deterministic: bool = False
+    """Bit-identical runs, at the cost of speed."""
+    profile_steps: Natural = 0
+    """Records a MindSpore profile of this many steps in `RUN/profile`."""
+
+
+class ParallelConfig(Section):
+    global_mining: bool = True
+    """Mines triplets over the global batch. `false` mines on each rank."""
+    global_backbone_statistics: bool = True
+    """The backbone's BatchNorm uses the global batch. `false` uses each rank's images."""
+    global_neck_statistics: bool = True
+    """The same for the neck."""
+    shard_classifier: bool = False
+    """Each rank holds a slice of the classes."""
+
+
+class DeviceConfig(Section):
+    layers: Literal["auto", "native", "lowered"] = "auto"
+    """`auto` is `lowered` for float32 on CPU, and `native` otherwise."""
+    jit_level: Literal["O0", "O1"] = "O0"
+    """On Ascend, `O1` fuses small operators and compiles for longer."""
+
+
+class Config(Section):
+    data: DataConfig = DataConfig()
+    augment: AugmentConfig = AugmentConfig()
+    model: ModelConfig = ModelConfig()
+    loss: LossConfig = LossConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    schedule: ScheduleConfig = ScheduleConfig()
+    train: TrainConfig = TrainConfig()
+    parallel: ParallelConfig = ParallelConfig()
+    device: DeviceConfig = DeviceConfig()
+
+    def flat(self) -> dict[str, Any]:
+        """Values by dotted key."""
+        sections = self.model_dump(mode="json")
+        return {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> "Config":
+        if self.schedule.warmup_epochs > self.train.epochs:
+            raise ValueError(
+                f"The warm-up (schedule.warmup_epochs={self.schedule.warmup_epochs:g}) is longer than the "
+                f"run (train.epochs={self.train.epochs}). Shorten it, or stop early with train.max_steps."
+            )
+        if self.device.layers == "lowered" and self.train.precision == "mixed":
+            raise ValueError("device.layers=lowered is float32 only. Drop it or train.precision=mixed.")
+        if self.augment.erase_area[0] > self.augment.erase_area[1]:
+            raise ValueError("augment.erase_area must be [least, greatest].")
+        if not (self.loss.identity_weight or (self.loss.triplet_weight and self.data.images_per_id > 1)):
+            raise ValueError(
+                "With loss.identity_weight=0, only the triplet can train: it needs loss.triplet_weight "
+                "above 0 and data.images_per_id of at least 2."
+            )
+        return self

@@ -1,0 +1,1 @@
+"""The one place that knows the CPU, the GPU, the Ascend chips and the ranks."""

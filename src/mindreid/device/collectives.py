@@ -1,0 +1,83 @@
+"""Collectives, all made of the float sum, the one that every device differentiates.
+
+They pair by position alone, so every rank must call the same ones in the same order.
+"""
+
+from collections.abc import Sequence
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+from numpy.typing import ArrayLike
+
+from mindreid.device.ranks import Ranks
+
+_EXCHANGE_ROWS = 256
+
+
+class SumRanks(nn.Cell):
+    def __init__(self, ranks: Ranks) -> None:
+        super().__init__()
+        self.all_reduce = ops.AllReduce() if ranks.size > 1 else None
+
+    def construct(self, x: Tensor) -> Tensor:
+        return x if self.all_reduce is None else self.all_reduce(x)
+
+
+class JoinRanks(nn.Cell):
+    """Concatenates every rank's float32 rows, in rank order."""
+
+    def __init__(self, ranks: Ranks) -> None:
+        super().__init__()
+        self.alone = ranks.size == 1
+        self.place = Tensor(np.eye(ranks.size)[:, [ranks.rank]], ms.float32)
+        self.sum_ranks = SumRanks(ranks)
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.alone:
+            return x
+        return self.sum_ranks(self.place * x.reshape(1, -1)).reshape((-1,) + x.shape[1:])  # noqa: RUF005
+
+
+class Exchange:
+    """Shares host arrays between the ranks. Each call also waits for all of them."""
+
+    def __init__(self, ranks: Ranks) -> None:
+        self.ranks = ranks
+        self._join = JoinRanks(ranks)
+
+    def __call__(self, values: ArrayLike) -> np.ndarray:
+        """Every rank's values as float32, stacked in rank order."""
+        row = np.asarray(values, np.float32)[None]
+        return row if self.ranks.size == 1 else self._join(Tensor(row)).asnumpy().copy()
+
+    def shares(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """All `count` rows, from each rank's `Ranks.share` of them."""
+        if self.ranks.size == 1:
+            return rows
+        whole = np.empty((count, rows.shape[1]), np.float32)
+        targets = [whole[Ranks(rank, self.ranks.size).share(count)] for rank in range(self.ranks.size)]
+        for first in range(0, max(map(len, targets)), _EXCHANGE_ROWS):
+            block = slice(first, first + _EXCHANGE_ROWS)
+            padded = np.pad(rows[block], ((0, _EXCHANGE_ROWS - len(rows[block])), (0, 0)))
+            for target, received in zip(targets, self(padded), strict=True):
+                target[block] = received[: len(target[block])]
+        return whole
+
+
+class _FromLeader(nn.Cell):
+    def __init__(self) -> None:
+        super().__init__()
+        self.broadcast = ops.Broadcast(0)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.broadcast((x,))[0]
+
+
+def broadcast(parameters: Sequence[Parameter]) -> None:
+    """Gives every rank the first rank's values of these float32 parameters, in one message."""
+    flat = np.concatenate([parameter.asnumpy().ravel() for parameter in parameters])
+    received = _FromLeader()(Tensor(flat)).asnumpy()
+    ends = np.cumsum([parameter.size for parameter in parameters])
+    for parameter, values in zip(parameters, np.split(received, ends[:-1]), strict=True):
+        parameter.set_data(Tensor(values.reshape(parameter.shape)))

@@ -1,0 +1,86 @@
+"""Chooses the device, sets MindSpore up for it, and connects the ranks."""
+
+import os
+from dataclasses import dataclass
+
+import mindspore as ms
+from mindspore import communication
+
+from mindreid.config import Config
+from mindreid.device import chips
+from mindreid.device.ranks import ALONE, Ranks, launched_size
+from mindreid.errors import UserError
+
+_BACKENDS = {"Ascend": "hccl", "GPU": "nccl", "CPU": "mccl"}
+_NEEDS = {
+    "Ascend": "It needs the driver, CANN, and CANN's set_env.sh sourced.",
+    "GPU": "MindSpore needs CUDA 11.1 or 11.6.",
+}
+
+
+@dataclass(frozen=True)
+class Device:
+    target: str
+    ranks: Ranks = ALONE
+
+    def mixed_precision(self, config: Config) -> bool:
+        precision = config.train.precision
+        return precision == "mixed" or (precision == "auto" and self.target == "Ascend")
+
+    def lowers(self, config: Config, mixed: bool = False) -> bool:
+        """Whether the lowered layers run, rather than the native ones."""
+        return self.target == "CPU" and config.device.layers != "native" and not mixed
+
+
+def _count(target: str) -> int:
+    if target == "CPU":
+        return 1
+    context = ms.device_context.ascend if target == "Ascend" else ms.device_context.gpu
+    return int(context.device_count()) if context.is_available() else 0
+
+
+def _choose(target: str | None, device_id: int | None) -> str:
+    target = target or next(name for name in _BACKENDS if _count(name))
+    count = _count(target)
+    if not count:
+        raise UserError(f"MindSpore finds no {target} device. {_NEEDS[target]} Or pass --device_target CPU.")
+    if device_id is not None and not 0 <= device_id < count:
+        raise UserError(
+            f"There is no {target} device {device_id}: --device_id must be from 0 to {count - 1}."
+        )
+    if device_id is not None and launched_size() > 1:
+        raise UserError("--device_id names one card. Choose a job's cards with ASCEND_RT_VISIBLE_DEVICES.")
+    return target
+
+
+def prefer_native_convolution() -> None:
+    """With AVX-512, oneDNN gives MindSpore its reference convolution, some 50 times slower than AVX2's.
+
+    The cap slows MatMul, holds for the whole process, and counts only before oneDNN's first use.
+    """
+    os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
+
+
+def _tune_ascend(config: Config) -> None:
+    # MindSpore's docs disagree on the default, and one candidate turns all float32 into float16.
+    mode = "must_keep_origin_dtype" if chips.has_infinity() else "allow_fp32_to_fp16"
+    ms.device_context.ascend.op_precision.precision_mode(mode)
+    ms.set_context(jit_config={"jit_level": config.device.jit_level})
+
+
+def start_device(config: Config, target: str | None = None, device_id: int | None = None) -> Device:
+    """Call once, before making any Tensor. msrun's scheduler does not return from it."""
+    target = _choose(target, device_id)
+    if config.device.layers == "lowered" and target != "CPU":
+        raise UserError(f"device.layers=lowered is for CPU. On {target}, leave it at auto.")
+    ms.set_device(target, device_id)
+    ms.set_context(mode=ms.GRAPH_MODE)
+    if target == "Ascend":
+        _tune_ascend(config)
+    if config.train.deterministic:
+        ms.set_deterministic(True)
+        ms.device_context.cpu.op_tuning.threads_num(1)  # the thread split tunes itself, and moves last bits
+    if launched_size() == 1 and "MS_ROLE" not in os.environ:
+        return Device(target)
+    communication.init(_BACKENDS[target])
+    return Device(target, Ranks(communication.get_rank(), communication.get_group_size()))

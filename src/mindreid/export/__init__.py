@@ -1,0 +1,1 @@
+"""Models for deployment, checked before they are handed over."""

@@ -1,0 +1,7 @@
+"""Convolution, normalisation and pooling, in a native and a lowered form."""
+
+from mindreid.layers.base import Layers
+from mindreid.layers.lowered import LoweredLayers
+from mindreid.layers.native import NativeLayers
+
+__all__ = ["Layers", "LoweredLayers", "NativeLayers"]

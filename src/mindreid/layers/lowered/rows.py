@@ -1,0 +1,65 @@
+"""Moving rows of channels about. Operators are used bare because their wrappers lengthen the compile."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+PADDING = -1
+
+add, subtract, multiply, add_bias = ops.Add(), ops.Sub(), ops.Mul(), ops.BiasAdd()
+reshape, gather, join_rows = ops.Reshape(), ops.Gather(), ops.Concat(1)
+matmul, matmul_tn, matmul_nt = ops.MatMul(), ops.MatMul(transpose_a=True), ops.MatMul(transpose_b=True)
+
+Table = tuple[Tensor, bool]
+
+
+def as_rows(x: Tensor) -> Tensor:
+    return reshape(x, (-1, x.shape[-1]))
+
+
+def table(rows: np.ndarray, length: int) -> Table:
+    """For `take`: row numbers with PADDING pointed one past the end, and whether there is any."""
+    padding = rows == PADDING
+    return Tensor(np.where(padding, length, rows).ravel().astype(np.int32)), bool(padding.any())
+
+
+def inverse_tables(rows: np.ndarray, length: int) -> tuple[Table, ...]:
+    """For `take_back`: the k-th table says where each source row was used for the k-th time."""
+    rows = rows.ravel()
+    uses = np.flatnonzero(rows != PADDING)
+    uses = uses[np.argsort(rows[uses], kind="stable")]
+    sources = rows[uses]
+    repeat = np.arange(len(uses)) - np.searchsorted(sources, sources)
+    inverse = np.full((repeat.max() + 1, length), PADDING)
+    inverse[repeat, sources] = uses
+    return tuple(table(part, len(rows)) for part in inverse)
+
+
+def windows(pixels: np.ndarray, size: int, stride: int, before: int, after: int) -> np.ndarray:
+    """Each window's pixel numbers, [..., windows down, windows across, size * size]."""
+    margins = [(0, 0)] * (pixels.ndim - 2) + [(before, after)] * 2
+    padded = np.pad(pixels, margins, constant_values=PADDING)
+    views = np.lib.stride_tricks.sliding_window_view(padded, (size, size), axis=(-2, -1))  # type: ignore[call-overload]
+    views = views[..., ::stride, ::stride, :, :]
+    return views.reshape(*views.shape[:-2], -1)
+
+
+@ops.constexpr
+def _zero_row(shape: tuple[int, ...]) -> Tensor:
+    return Tensor(np.zeros((shape[0], 1, shape[2])), ms.float32)
+
+
+def take(x: Tensor, rows: Table) -> Tensor:
+    """Gathers along the middle axis of [B, L, C], with zeros for padding."""
+    if rows[1]:
+        x = join_rows((x, _zero_row(x.shape)))
+    return gather(x, rows[0], 1)
+
+
+def take_back(parts: tuple[Tensor, ...], inverse: tuple[Table, ...]) -> Tensor:
+    """The gradient of `take`, whose own gradient comes in parts, as gathers: a scatter is far slower."""
+    joined = join_rows(parts + (_zero_row(parts[0].shape),))  # noqa: RUF005
+    total = gather(joined, inverse[0][0], 1)
+    for rows in inverse[1:]:
+        total = add(total, gather(joined, rows[0], 1))
+    return total

@@ -1,0 +1,50 @@
+"""Identity cross-entropy with label smoothing, over whole or class-sharded logits."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, nn, ops
+
+from mindreid.device.collectives import JoinRanks, SumRanks
+from mindreid.device.ranks import ALONE, Ranks
+
+
+class CrossEntropy(nn.Cell):
+    """The mean loss of logits [N, C] for labels [N] in [0, C). `smoothing` is spread over all C classes."""
+
+    def __init__(self, smoothing: float = 0.1) -> None:
+        super().__init__()
+        if not 0 <= smoothing <= 1:
+            raise ValueError(f"smoothing must be from 0 to 1, not {smoothing!r}")
+        self.smoothing = float(smoothing)
+        self.join_ranks, self.sum_ranks = JoinRanks(ALONE), SumRanks(ALONE)
+
+    def mean_loss(self, logits: Tensor, is_target: Tensor, classes: int) -> Tensor:
+        logits = ops.cast(logits, ms.float32)
+        peaks = self.join_ranks(ops.stop_gradient(logits).max(1).reshape(1, -1))
+        shifted = logits - ops.stop_gradient(peaks).max(0).reshape(-1, 1)
+        targets = ops.cast(is_target, ms.float32) * (1 - self.smoothing) + self.smoothing / classes
+        sums = self.sum_ranks(ops.stack((ops.exp(shifted).sum(1), (targets * shifted).sum(1))))
+        partition, expected = ops.unstack(sums)
+        return (ops.log(partition) - expected).mean()
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        classes = logits.shape[1]
+        is_target = ops.cast(labels, ms.int32).reshape(-1, 1) == ops.arange(classes, dtype=ms.int32)
+        return self.mean_loss(logits, is_target, classes)
+
+
+class ShardedCrossEntropy(CrossEntropy):
+    """Takes the global batch's logits for this rank's share of the classes, and this rank's labels.
+
+    Every rank gets the global batch's loss. Only a few numbers an image cross between them.
+    """
+
+    def __init__(self, smoothing: float, classes: int, ranks: Ranks) -> None:
+        super().__init__(smoothing)
+        self.classes = classes
+        self.own_classes = Tensor(np.arange(classes, dtype=np.float32)[ranks.share(classes)])
+        self.join_ranks, self.sum_ranks = JoinRanks(ranks), SumRanks(ranks)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        all_labels = self.join_ranks(ops.cast(labels, ms.float32))
+        return self.mean_loss(logits, all_labels.reshape(-1, 1) == self.own_classes, self.classes)

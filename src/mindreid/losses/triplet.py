@@ -1,0 +1,78 @@
+"""Batch-hard triplet loss (Hermans, Beyer and Leibe, 2017)."""
+
+import mindspore as ms
+from mindspore import Tensor, nn, ops
+
+_DISTANCES = ("euclidean", "squared_euclidean", "cosine")
+_TINY = 1e-12
+
+
+def _length(rows: Tensor) -> Tensor:
+    """The floor keeps the gradient finite at zero."""
+    return ops.sqrt(ops.maximum(ops.square(rows).sum(1), _TINY))
+
+
+def _largest(scores: Tensor, allowed: Tensor) -> Tensor:
+    """Each row's allowed column with the largest score, or any column if none is allowed."""
+    below_all = ops.broadcast_to(scores.min() - 1, scores.shape)
+    return ops.Argmax(1)(ops.select(allowed, scores, below_all))
+
+
+class BatchHardTriplet(nn.Cell):
+    """Pulls each anchor's farthest positive closer than its nearest negative, by `margin`.
+
+    Call it with features [N, D], integer labels [N] in any order, and optionally anchor weights [N] that
+    are not negative. It returns the (weighted) mean over the anchors that have both another image of their
+    identity and a negative, or 0 if there are none. `margin=None` gives the soft margin, log(1 + exp(x)).
+    `distance` is "euclidean", "squared_euclidean" or "cosine" (one minus the cosine).
+    """
+
+    def __init__(self, margin: float | None = 0.3, distance: str = "euclidean") -> None:
+        super().__init__()
+        if distance not in _DISTANCES:
+            raise ValueError(f"distance must be one of {_DISTANCES}, not {distance!r}")
+        if margin is not None and not margin >= 0:
+            raise ValueError(f"margin must be at least 0, or None for the soft margin, not {margin!r}")
+        self.margin = None if margin is None else float(margin)
+        self.distance = distance
+        self.products = ops.MatMul(transpose_b=True)
+
+    def remoteness(self, features: Tensor) -> Tensor:
+        """[N, N], which orders each row as the distance does.
+
+        Centring and scaling keep it accurate, and in range on chips that multiply matrices in float16.
+        """
+        if self.distance == "cosine":
+            return -self.products(features, features)
+        centred = features - features.mean(0)
+        centred = centred / _length(centred).max()
+        return ops.square(centred).sum(1) - 2 * self.products(centred, centred)
+
+    def distance_to(self, features: Tensor, partners: Tensor) -> Tensor:
+        """From the pairs themselves, since the matrix of products cancels for close ones."""
+        others = ops.gather(features, partners, 0)
+        if self.distance == "cosine":
+            return 1 - (features * others).sum(1)
+        if self.distance == "euclidean":
+            return _length(features - others)
+        return ops.square(features - others).sum(1)
+
+    def construct(self, features: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+        features = ops.cast(features, ms.float32)
+        if self.distance == "cosine":
+            features = features / _length(features).reshape(-1, 1)
+        positions = ops.arange(features.shape[0], dtype=ms.int32)
+        negative = labels.reshape(-1, 1) != labels.reshape(1, -1)
+        positive = ops.logical_and(ops.logical_not(negative), positions.reshape(-1, 1) != positions)
+
+        remoteness = self.remoteness(ops.stop_gradient(features))
+        farthest_positive = self.distance_to(features, _largest(remoteness, positive))
+        nearest_negative = self.distance_to(features, _largest(-remoteness, negative))
+        gap = farthest_positive - nearest_negative
+        losses = ops.Softplus()(gap) if self.margin is None else ops.relu(gap + self.margin)
+
+        counted = ops.cast(ops.logical_and(positive.any(1), negative.any(1)), ms.float32)
+        if weights is not None:
+            counted = counted * ops.cast(weights, ms.float32)
+        total = counted.sum()
+        return (losses * counted).sum() / (total + ops.cast(total == 0, ms.float32))

@@ -1,0 +1,1 @@
+"""Backbones, the neck, classifiers and foreign weights."""

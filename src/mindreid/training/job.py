@@ -1,0 +1,91 @@
+"""What to train, checked as far as can be without MindSpore and without writing anything."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mindreid.checkpoint.model import checkpoint_steps
+from mindreid.config import Config
+from mindreid.data.checks import check_scorable
+from mindreid.data.layouts import read_dataset
+from mindreid.data.plan import steps_per_epoch
+from mindreid.data.samples import Dataset, identities_of
+from mindreid.errors import UserError
+from mindreid.models.pretrained import find_pretrained
+from mindreid.training.run_folder import RunFolder
+
+MOST_STEPS = MOST_IDENTITIES = 2**24  # ranks exchange both as float32
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    dataset: Dataset
+    identities: list[str]
+    run: RunFolder
+    pretrained: Path | None  # None also when resuming
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return steps_per_epoch(len(self.dataset.train), self.config.data)
+
+    @property
+    def last_step(self) -> int:
+        scheduled = self.config.train.epochs * self.steps_per_epoch
+        return min(scheduled, self.config.train.max_steps or scheduled)
+
+
+def _check_shares(config: Config, ranks: int) -> None:
+    data, parallel = config.data, config.parallel
+    # Mining on one rank needs whole identities there, and at least two.
+    unit = 1 if parallel.global_mining else data.images_per_id
+
+    def divides(ids: int) -> bool:
+        return ids * data.images_per_id % (ranks * unit) == 0 and (parallel.global_mining or ids >= 2 * ranks)
+
+    if not divides(data.ids_per_batch):
+        fitting = filter(divides, range(2, data.ids_per_batch + 3 * ranks))
+        nearest = sorted(sorted(fitting, key=lambda ids: abs(ids - data.ids_per_batch))[:2])
+        rule = "" if parallel.global_mining else ", with two or more whole identities on each"
+        sizes = " or ".join(
+            f"data.ids_per_batch={ids} ({ids * data.images_per_id} images)" for ids in nearest
+        )
+        raise UserError(
+            f"A batch of {data.ids_per_batch} x {data.images_per_id} = {data.batch_size} images does not "
+            f"divide among {ranks} ranks{rule}. Use {sizes}."
+        )
+    if data.batch_size == ranks and not (
+        parallel.global_neck_statistics and parallel.global_backbone_statistics
+    ):
+        raise UserError("Statistics on each rank need at least 2 images there. Raise data.ids_per_batch.")
+
+
+def _check_identities(job: Job, ranks: int) -> None:
+    count, needed = len(job.identities), job.config.data.ids_per_batch
+    if count < needed:
+        held_out = len(identities_of(job.dataset.query))
+        mend = f"Set data.ids_per_batch={count} or fewer" if count >= 2 else "Add identities"
+        raise UserError(
+            f"Too few identities: a batch takes {needed} (data.ids_per_batch), but {job.dataset.root} has "
+            f"{count} to train on, and {held_out} held out for scoring. {mend}."
+        )
+    if job.config.parallel.shard_classifier and count < ranks:
+        raise UserError(
+            f"{count} identities cannot be sharded over {ranks} ranks. Drop parallel.shard_classifier."
+        )
+    if count > MOST_IDENTITIES or job.config.train.epochs * job.steps_per_epoch > MOST_STEPS:
+        raise UserError(
+            f"A run is limited to {MOST_STEPS:,} steps and as many identities. Check train.epochs."
+        )
+
+
+def prepare_job(config: Config, data_dir: Path, output_dir: Path, ranks: int = 1) -> Job:
+    _check_shares(config, ranks)
+    dataset = read_dataset(data_dir).split(config.data.test_fraction, config.data.split_seed)
+    job = Job(config, dataset, identities_of(dataset.train), RunFolder(output_dir), None)
+    _check_identities(job, ranks)
+    if config.train.evaluate:
+        check_scorable(dataset)
+    job.run.check_continues(config, dataset)
+    if config.model.pretrained and not (checkpoint_steps(output_dir) or job.run.model.exists()):
+        return Job(config, dataset, job.identities, job.run, find_pretrained(config.model.pretrained))
+    return job

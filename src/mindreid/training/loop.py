@@ -1,0 +1,115 @@
+"""Takes the steps: batches in, log lines and checkpoints out."""
+
+import logging
+import math
+import time
+from contextlib import ExitStack, closing
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from mindspore import Tensor
+
+from mindreid.checkpoint.model import SavedModel
+from mindreid.checkpoint.state import Draft
+from mindreid.data.loader import Loader
+from mindreid.device.collectives import Exchange
+from mindreid.device.profiling import profiling
+from mindreid.errors import RunError, Stopped
+from mindreid.training.job import Job
+from mindreid.training.learner import Learner
+from mindreid.training.progress import Progress
+from mindreid.training.votes import Votes
+
+log = logging.getLogger(__name__)
+
+
+def save_checkpoint(job: Job, learner: Learner, exchange: Exchange, step: int) -> None:
+    ranks, draft, fault = exchange.ranks, Draft(job.run.path, step), None
+    try:
+        if learner.is_sharded:
+            draft.write_shard(ranks.rank, learner.state(sharded=True))
+        if ranks.leads:
+            model = SavedModel(learner.weights(), job.config, job.identities, step)
+            draft.write_shared(model, learner.state(sharded=False), ranks.size if learner.is_sharded else 0)
+    except OSError as error:
+        fault = error
+    if exchange([fault is not None]).any():
+        draft.discard()
+        raise RunError(
+            f"Cannot save step {step} in {job.run.path}: {fault or 'another rank could not write'}.\n"
+            "The earlier checkpoints are intact. Make room, and run the same command to continue."
+        )
+    if ranks.leads:
+        draft.commit(job.config.train.keep_checkpoints)
+    exchange([0])  # no rank may end the job before the checkpoint has its name
+
+
+def _record(job: Job, learner: Learner, rates: np.ndarray, step: int, result: Any) -> dict[str, Any]:
+    losses, overflow, scale = result
+    values = [float(loss.asnumpy()) for loss in losses]
+    skipped = int(learner.loss_scale.skipped_steps.asnumpy())
+    earlier_updates = step - 1 - skipped + int(overflow.asnumpy())  # a skipped step holds the schedule
+    return {
+        "step": step,
+        "epoch": (step - 1) // job.steps_per_epoch + 1,
+        **{
+            name: value if math.isfinite(value) else None
+            for name, value in zip(learner.objective.terms, values, strict=True)
+        },
+        "lr": float(rates[earlier_updates]),
+        "loss_scale": float(scale.asnumpy()),
+        "skipped_steps": skipped,
+    }
+
+
+def _refuse_untrained(learner: Learner, steps: int) -> None:
+    if int(learner.loss_scale.skipped_steps.asnumpy()) == steps:
+        raise RunError(
+            f"Training cannot stop overflowing: all {steps} steps were skipped, so nothing was learnt. "
+            "Lower train.loss_scale, or check the weights that it started from."
+        )
+
+
+def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange, start: int) -> None:
+    """Trains from `start` to the job's last step, and leaves a checkpoint there."""
+    train, ranks, steps = job.config.train, exchange.ranks, range(start, job.last_step)
+    loader = Loader(job.dataset, job.config, ranks.share(job.config.data.batch_size))
+    with ExitStack() as stack:
+        batches = stack.enter_context(closing(loader.batches(steps)))
+        inputs = (tuple(map(Tensor.from_numpy, batch)) for batch in batches)
+        first = next(inputs)
+        log.info("Compiling the step...")
+        began = time.perf_counter()
+        learner.step.compile(*first)
+        log.info("Compiled in %.0f s.", time.perf_counter() - began)
+        exchange([0])
+
+        votes = Votes(exchange, start, train.checkpoint_minutes * 60)
+        stack.enter_context(votes.catching_signals())
+        progress = stack.enter_context(closing(Progress(steps, job.config.data.batch_size)))
+        profile_step = stack.enter_context(
+            profiling(job.run.path / "profile", train.profile_steps, len(steps))
+        )
+        for step, tensors in enumerate(chain([first], inputs), start + 1):
+            result = learner.step(*tensors)
+            progress.advance()
+            profile_step()
+            decision, is_last = votes.after(step), step == steps.stop
+            saves = decision.save or is_last or step % (train.checkpoint_every or steps.stop) == 0
+            if step % train.log_every == 0 or is_last:
+                record = _record(job, learner, rates, step, result)
+                record["images_per_second"] = progress.images_per_second(step)
+                progress.show(record)
+                if ranks.leads:
+                    job.run.log(record)
+            if step % train.log_every == 0 or saves:
+                learner.loss_scale.raise_if_stuck()
+            if is_last:
+                _refuse_untrained(learner, step)
+            if saves:
+                save_checkpoint(job, learner, exchange, step)
+                votes.saved()
+            if decision.stop_signal:
+                message = f"Stopped, with a checkpoint at step {step}. Run the same command to continue."
+                raise Stopped(message, decision.stop_signal)

@@ -1,0 +1,139 @@
+"""Runs a job from its first step, or from its newest checkpoint, to its score."""
+
+import logging
+import secrets
+import shutil
+from contextlib import nullcontext
+
+from mindreid.checkpoint.model import MODEL_FILE, SavedModel, checkpoint_folder, load_model
+from mindreid.checkpoint.state import newest_intact_step, read_checkpoint
+from mindreid.checkpoint.tensors import DamagedFile
+from mindreid.data.checks import check_images
+from mindreid.device.collectives import Exchange
+from mindreid.device.session import Device
+from mindreid.errors import UserError
+from mindreid.evaluation import Evaluation, evaluate
+from mindreid.files import replacing, write_text
+from mindreid.models.encoder import Encoder
+from mindreid.models.pretrained import read_pretrained
+from mindreid.models.weights import load_arrays
+from mindreid.training.job import Job
+from mindreid.training.learner import Learner, make_encoder
+from mindreid.training.loop import take_steps
+from mindreid.training.run_folder import RunFolder
+from mindreid.training.schedule import learning_rates
+
+log = logging.getLogger(__name__)
+
+
+def first_encoder(job: Job, device: Device) -> Encoder:
+    """The encoder as a new run starts it."""
+    encoder, model = make_encoder(job.config, device), job.config.model
+    if job.pretrained:
+        complaint = (
+            f"The weights in model.pretrained={model.pretrained} do not fit model.backbone={model.backbone}. "
+            f"Use weights with torchvision's names, such as timm/{model.backbone}.tv_in1k."
+        )
+        load_arrays(encoder.backbone.get_parameters(), read_pretrained(job.pretrained), complaint)
+    return encoder
+
+
+def _check_folder_is_shared(run: RunFolder, exchange: Exchange) -> None:
+    token = int(exchange([secrets.randbelow(2**24)])[0, 0])
+    marker = run.path / f".shared-{token}"
+    if exchange.ranks.leads:
+        marker.touch()
+    exchange([0])
+    blind = exchange([not marker.exists()]).nonzero()[0].tolist()
+    if exchange.ranks.leads:
+        marker.unlink()
+    if blind:
+        raise UserError(
+            f"Ranks {blind} do not see rank 0's run folder at {run.path}. "
+            "Put --output_dir on storage that every node shares."
+        )
+
+
+def _final_step(run: RunFolder) -> int:
+    """The step of the run's model file, or 0 if there is no intact one."""
+    try:
+        return SavedModel.read(run.model).step
+    except DamagedFile:
+        return 0
+
+
+def _starting_step(job: Job) -> int:
+    final = _final_step(job.run)
+    if final >= job.last_step:
+        return final
+    step = newest_intact_step(job.run.path)
+    if not step and job.run.model.exists():
+        raise UserError(
+            f"{job.run.path} has a model but no checkpoint to continue from. Use another --output_dir."
+        )
+    return step
+
+
+def _announce(job: Job, device: Device, start: int) -> None:
+    config, ranks = job.config, device.ranks.size
+    mixed = device.mixed_precision(config)
+    log.info("Data: %s.", job.dataset.describe())
+    log.info(
+        "Training %s at %dx%d on %d x %s (%s, %s layers): %d images a batch, %d images a card, %d steps.",
+        config.model.backbone,
+        *config.data.image_size,
+        ranks,
+        device.target,
+        "mixed precision" if mixed else "float32",
+        "lowered" if device.lowers(config, mixed) else "native",
+        config.data.batch_size,
+        config.data.batch_size // ranks,
+        job.last_step,
+    )
+    if start:
+        log.info("Resuming from step %d.", start)
+
+
+def _train(job: Job, encoder: Encoder, device: Device, exchange: Exchange, start: int) -> None:
+    _announce(job, device, start)
+    config, dataset = job.config, job.dataset
+    paths = dataset.paths(dataset.train + (dataset.query + dataset.gallery if config.train.evaluate else []))
+    check_images(paths[device.ranks.share(len(paths))])
+    exchange([0])  # so nothing is written if any rank found damage
+    rates = learning_rates(config, job.steps_per_epoch)
+    learner = Learner(encoder, config, len(job.identities), rates, device)
+    if start:
+        learner.restore(*read_checkpoint(job.run.path, start, learner.classes))
+    elif device.ranks.size > 1:
+        learner.broadcast_weights()
+    if device.ranks.leads:
+        job.run.begin(config, dataset, start)
+    take_steps(job, learner, rates, exchange, start)
+
+
+def train(job: Job, device: Device) -> Evaluation | None:
+    """Returns the score on rank 0, unless the recipe skips it."""
+    run, leads, exchange = job.run, device.ranks.leads, Exchange(device.ranks)
+    encoder = first_encoder(job, device)
+    with run.locked() if leads else nullcontext():
+        if leads:
+            run.check_continues(job.config, job.dataset)  # another job may have come and gone since
+        if device.ranks.size > 1:
+            _check_folder_is_shared(run, exchange)
+        start = int(exchange([_starting_step(job) if leads else 0])[0, 0])
+        if start < job.last_step:
+            _train(job, encoder, device, exchange, start)
+        else:
+            log.info("%s has already finished its %d steps.", run.path, start)
+        reached = max(start, job.last_step)
+        if leads and _final_step(run) != reached:
+            with replacing(run.model) as draft:
+                shutil.copyfile(checkpoint_folder(run.path, reached) / MODEL_FILE, draft)
+        log.info("The model is %s.", run.model)
+        exchange([0])
+        if not job.config.train.evaluate:
+            return None
+        result = evaluate(load_model(run.path), job.dataset, job.config, device)
+        if result:
+            write_text(run.scores, result.as_json())
+        return result
