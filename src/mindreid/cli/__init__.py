@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable, Sequence
 
 from mindreid.cli.arguments import parse_arguments
+from mindreid.device.ranks import launched_size
 from mindreid.errors import UserError
+from mindreid.launch.lifeline import exit_with_launcher
 
 
 def _set_up_output() -> None:
@@ -20,7 +22,7 @@ def _set_up_output() -> None:
     logger.setLevel(logging.INFO)
 
 
-def reporting_errors(work: Callable[[], int | None]) -> int:
+def _reporting_errors(work: Callable[[], int | None]) -> int:
     """The exit code of `work`. A user's mistake is printed without a traceback."""
     _set_up_output()
     try:
@@ -38,6 +40,10 @@ def reporting_errors(work: Callable[[], int | None]) -> int:
 def main(words: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(sys.argv[1:] if words is None else words)
     # Each command imports only what it needs, and only once its arguments parse.
-    return reporting_errors(
-        lambda: importlib.import_module(f"mindreid.cli.{arguments.command}").run(arguments)
-    )
+    module = f"mindreid.cli.{arguments.command}"
+    exit_with_launcher()
+    code = _reporting_errors(lambda: importlib.import_module(module).run(arguments))
+    if code and launched_size() > 1:
+        sys.stdout.flush()
+        os._exit(code)  # MindSpore's own exit would wait for the other ranks, which wait for this one
+    return code

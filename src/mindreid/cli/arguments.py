@@ -63,9 +63,9 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     for parser in (train, evaluate, export, demo, doctor):
         _add_device(parser)
 
-    launch = command("launch", "Run train, eval or doctor on several ranks, as the scripts do.")
+    launch = command("launch", "Run a command on N ranks with a log for each, as the scripts do.")
     launch.add_argument("--rank_table", type=_path, help="start the ranks from this Ascend rank table")
-    launch.add_argument("ranks", type=int, metavar="N", help="ranks on this node")
+    launch.add_argument("--ranks", type=int, metavar="N", help="ranks on this node; default: one, alone")
     launch.add_argument("words", nargs=REMAINDER, metavar="COMMAND ...")
     return root, commands.choices
 

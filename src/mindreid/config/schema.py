@@ -53,8 +53,8 @@ class AugmentConfig(Section):
 
 
 class ModelConfig(Section):
-    backbone: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
-    """The network."""
+    backbone: Literal["resnet10", "resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
+    """The network. `resnet10` is for quick trials, and has no ImageNet weights."""
     last_stride: Annotated[int, Field(ge=1, le=2)] = 1
     """Stride of the last stage."""
     pretrained: str | None = "timm/resnet50.tv_in1k"

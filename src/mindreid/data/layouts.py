@@ -92,7 +92,7 @@ def _read(reader: _Reader) -> tuple[list[Sample], list[Sample], list[Sample]]:
     folders = _subfolders(reader.root)
     if _is_market(reader.root):
         train, query, gallery = reader.splits(reader.market_folder, _MARKET_FOLDERS)
-    elif folders.keys() & _SPLIT_FOLDERS - {"test"}:
+    elif folders.keys() & {"train", "query", "gallery"}:
         train, query, gallery, test = reader.splits(reader.identity_folders, _SPLIT_FOLDERS)
         if unused := [name for lower, name in folders.items() if lower not in _SPLIT_FOLDERS]:
             log.info("Not a split, so not used: %s.", some_of(unused))

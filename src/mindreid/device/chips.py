@@ -1,6 +1,7 @@
 """What the chip at hand does, asked as MindSpore's own loss-scale cell asks it."""
 
 import os
+from pathlib import Path
 
 import mindspore as ms
 from mindspore._c_expression import MSContext
@@ -8,7 +9,7 @@ from mindspore.run_check._check_version import AscendEnvChecker
 
 
 def current_target() -> str:
-    return str(ms.get_current_device().device_target)
+    return str(ms.get_context("device_target"))
 
 
 def chip_name() -> str:
@@ -33,3 +34,12 @@ def has_all_finite() -> bool:
     if current_target() != "Ascend" or "RANK_TABLE_FILE" in os.environ:
         return False
     return bool(AscendEnvChecker(None).check_custom_version())
+
+
+def cann_version() -> str:
+    """Empty off Ascend, or where MindSpore finds no version file."""
+    if current_target() != "Ascend":
+        return ""
+    checker = AscendEnvChecker(None)
+    found = Path(checker.compiler_version).is_file()
+    return str(checker._read_version(checker.compiler_version)) if found else ""

@@ -13,7 +13,7 @@ _SETTLING_STEPS = 4
 
 @contextmanager
 def profiling(folder: Path, count: int, steps_left: int) -> Iterator[Callable[[], None]]:
-    """Yields what to call after each step. The first few are left out where there are enough: they are slow."""
+    """Yields what to call after each step. The first few are slow, so are left out if possible."""
     count = min(count, steps_left)
     if not count:
         yield lambda: None

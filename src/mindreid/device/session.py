@@ -12,6 +12,7 @@ from mindreid.device.ranks import ALONE, Ranks, launched_size
 from mindreid.errors import UserError
 
 _BACKENDS = {"Ascend": "hccl", "GPU": "nccl", "CPU": "mccl"}
+_BUCKET_MB = 32
 _NEEDS = {
     "Ascend": "It needs the driver, CANN, and CANN's set_env.sh sourced.",
     "GPU": "MindSpore needs CUDA 11.1 or 11.6.",
@@ -40,6 +41,8 @@ def _count(target: str) -> int:
 
 
 def _choose(target: str | None, device_id: int | None) -> str:
+    if "RANK_TABLE_FILE" in os.environ and "MS_ROLE" not in os.environ and launched_size() > 1:
+        target = target or "Ascend"  # nothing else can connect by a rank table
     target = target or next(name for name in _BACKENDS if _count(name))
     count = _count(target)
     if not count:
@@ -73,6 +76,8 @@ def start_device(config: Config, target: str | None = None, device_id: int | Non
     target = _choose(target, device_id)
     if config.device.layers == "lowered" and target != "CPU":
         raise UserError(f"device.layers=lowered is for CPU. On {target}, leave it at auto.")
+    if device_id is None and target == "Ascend":
+        device_id = int(os.environ.get("DEVICE_ID", 0))  # msrun and the rank-table launcher set it
     ms.set_device(target, device_id)
     ms.set_context(mode=ms.GRAPH_MODE)
     if target == "Ascend":
@@ -83,4 +88,8 @@ def start_device(config: Config, target: str | None = None, device_id: int | Non
     if launched_size() == 1 and "MS_ROLE" not in os.environ:
         return Device(target)
     communication.init(_BACKENDS[target])
+    if target != "CPU":  # there a fused all-reduce fails to get its memory
+        # Gradients are reduced in buckets, which overlap the backward pass. Buckets need this parallel mode.
+        buckets = {"allreduce": {"mode": "size", "config": _BUCKET_MB}}
+        ms.set_auto_parallel_context(parallel_mode=ms.ParallelMode.DATA_PARALLEL, comm_fusion=buckets)
     return Device(target, Ranks(communication.get_rank(), communication.get_group_size()))

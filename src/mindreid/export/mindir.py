@@ -9,17 +9,17 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from mindreid.checkpoint.model import SavedModel
+from mindreid.device import chips
 from mindreid.device.session import prefer_native_convolution
 from mindreid.embedding.embedder import Embedder, embedding_cell
 from mindreid.errors import RunError
 from mindreid.files import replacing
 from mindreid.layers import NativeLayers
-from mindreid.device import chips
 
 CHECKED_BATCH_SIZES = (1, 3)
 
 
-def _probe_images(count: int, height: int, width: int) -> np.ndarray:
+def probe_images(count: int, height: int, width: int) -> np.ndarray:
     """Coloured blocks under noise, so that each image has an embedding of its own."""
     rng = np.random.default_rng(0)
     blocks = rng.integers(0, 224, (count, 4, 2, 3))
@@ -28,7 +28,7 @@ def _probe_images(count: int, height: int, width: int) -> np.ndarray:
 
 
 def _check(path: Path, model: SavedModel) -> float:
-    images = _probe_images(sum(CHECKED_BATCH_SIZES), *model.config.data.image_size)
+    images = probe_images(sum(CHECKED_BATCH_SIZES), *model.config.data.image_size)
     graph = nn.GraphCell(ms.load(str(path)))
     batches = np.split(images, np.cumsum(CHECKED_BATCH_SIZES)[:-1])
     exported = np.concatenate([graph(Tensor(batch)).asnumpy().copy() for batch in batches])

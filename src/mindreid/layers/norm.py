@@ -6,8 +6,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from mindreid.device.ranks import Ranks
 from mindreid.device.collectives import JoinRanks, SumRanks
+from mindreid.device.ranks import Ranks
 
 EPSILON = 1e-5
 MOMENTUM = 0.1  # the weight of the newest batch

@@ -20,8 +20,8 @@ class CrossEntropy(nn.Cell):
 
     def mean_loss(self, logits: Tensor, is_target: Tensor, classes: int) -> Tensor:
         logits = ops.cast(logits, ms.float32)
-        peaks = self.join_ranks(ops.stop_gradient(logits).max(1).reshape(1, -1))
-        shifted = logits - ops.stop_gradient(peaks).max(0).reshape(-1, 1)
+        peaks = self.join_ranks(ops.amax(ops.stop_gradient(logits), 1).reshape(1, -1))
+        shifted = logits - ops.amax(ops.stop_gradient(peaks), 0).reshape(-1, 1)
         targets = ops.cast(is_target, ms.float32) * (1 - self.smoothing) + self.smoothing / classes
         sums = self.sum_ranks(ops.stack((ops.exp(shifted).sum(1), (targets * shifted).sum(1))))
         partition, expected = ops.unstack(sums)

@@ -30,6 +30,7 @@ class Block(nn.Cell):
 
 
 _SHAPES = {
+    "resnet10": ((1, 1, 1, 1), False),
     "resnet18": ((2, 2, 2, 2), False),
     "resnet34": ((3, 4, 6, 3), False),
     "resnet50": ((3, 4, 6, 3), True),

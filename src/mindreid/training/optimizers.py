@@ -9,7 +9,7 @@ _assign, _multiply = ops.Assign(), ops.Mul()
 
 
 class AdamW(nn.Optimizer):
-    """Shrinks the weights, then takes Adam's step. MindSpore's own AdamW classes are deprecated or not on CPU."""
+    """Shrinks the weights, then takes Adam's step. MindSpore's own are deprecated or not on CPU."""
 
     def __init__(self, parameters: list[Parameter], rates: Tensor, weight_decay: float) -> None:
         super().__init__(rates, parameters)
@@ -39,6 +39,6 @@ def make_optimizer(settings: OptimizerConfig, parameters: list[Parameter], rates
     table = Tensor(rates)
     if settings.name == "adamw":
         return AdamW(parameters, table, settings.weight_decay)
-    if settings.name == "sgd":
-        return nn.SGD(parameters, table, settings.momentum, weight_decay=settings.weight_decay)
-    return nn.Adam(parameters, table, weight_decay=settings.weight_decay)
+    # Only a group decays every parameter: the plain argument passes over any named gamma or beta.
+    groups = [{"params": parameters, "weight_decay": settings.weight_decay}]
+    return nn.SGD(groups, table, settings.momentum) if settings.name == "sgd" else nn.Adam(groups, table)

@@ -66,7 +66,7 @@ class RunFolder:
         stored = load_config(self.config)
         done = max(checkpoint_steps(self.path), default=None)
         rates = [learning_rates(each, steps_per_epoch(images, each.data))[:done] for each in (stored, config)]
-        free = _FREE_KEYS + (_SCHEDULE_KEYS if np.array_equal(*rates) else ())
+        free = _FREE_KEYS + (_SCHEDULE_KEYS if np.array_equal(rates[0], rates[1]) else ())
         before = stored.flat()
         return [
             f"{key} was {json.dumps(before[key])}, and is now {json.dumps(value)}."

@@ -42,7 +42,7 @@ class Rollback(nn.Cell):
 
 
 class LossScaleStep(nn.Cell):
-    """Scales the loss; reduces, unscales and optionally clips the gradients; updates unless any rank overflowed.
+    """Scales the loss; reduces, unscales and optionally clips gradients; updates unless a rank overflowed.
 
     `objective(*inputs)` returns a scalar loss, or a tuple of scalars that starts with it. The step returns
     those values averaged over the ranks, whether it overflowed, and the scale that it used. An overflowed

@@ -1,0 +1,47 @@
+"""`mindreid launch`, which the scripts call."""
+
+import logging
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from mindreid.cli import eval as eval_command
+from mindreid.cli.arguments import parse_arguments
+from mindreid.config import load_config
+from mindreid.errors import UserError
+from mindreid.launch.supervisor import Supervisor
+from mindreid.launch.topology import Cluster, RankTable, read_cluster, read_rank_table
+from mindreid.training.job import prepare_job
+
+
+def _check_and_find_logs(command: Namespace, topology: Cluster | RankTable) -> Path:
+    """Refuses bad input before any rank starts, and fetches pretrained weights once for all of them."""
+    if command.command == "train":
+        config = load_config(command.config, command.overrides)
+        run = prepare_job(config, command.data_dir, command.output_dir, topology.size).run
+        if 0 in topology.ranks:
+            with run.locked():  # a live job's logs are not ours to write in
+                pass
+        return run.logs
+    if command.command == "eval" and topology.size > 1:
+        eval_command.prepare(command)
+    run_folder = getattr(command, "checkpoint", Path())
+    return (run_folder if run_folder.is_dir() and os.access(run_folder, os.W_OK) else Path()) / "logs"
+
+
+def run(arguments: Namespace) -> int:
+    command = parse_arguments(arguments.words)
+    topology: Cluster | RankTable = Cluster(1)
+    if arguments.rank_table:
+        if command.device_target not in (None, "Ascend"):
+            raise UserError(f"A rank table is for Ascend. Leave it out on {command.device_target}.")
+        topology = read_rank_table(arguments.rank_table, arguments.ranks)
+    elif arguments.ranks is not None:
+        topology = read_cluster(arguments.ranks)
+    if command.command not in ("train", "eval", "doctor") and topology.size > 1:
+        raise UserError(f"'{command.command}' runs on one rank. Only train, eval and doctor run on several.")
+
+    logging.getLogger("mindreid").setLevel(logging.ERROR)  # the ranks will say the same again
+    logs = _check_and_find_logs(command, topology)
+    supervisor = Supervisor(topology, logs, "" if command.command == "train" else f"{command.command}_")
+    return supervisor.run(["-m", "mindreid", *arguments.words], on_cpu=command.device_target == "CPU")

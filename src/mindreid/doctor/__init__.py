@@ -1,0 +1,1 @@
+"""Proves a machine by really running on it."""

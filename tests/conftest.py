@@ -1,0 +1,37 @@
+import os
+
+import pytest
+
+from mindreid.data.pedestrians import draw_pedestrians
+
+os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")  # the tests run native convolutions in this process
+
+
+@pytest.fixture(scope="session")
+def pedestrians(tmp_path_factory):
+    """88 training images of 11 identities, which divide evenly among no test's ranks."""
+    folder = tmp_path_factory.mktemp("pedestrians")
+    draw_pedestrians(folder, train_identities=11, test_identities=7)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path_factory, monkeypatch):
+    """MindSpore drops files in the working directory."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+def _use_mode(name):
+    import mindspore as ms
+
+    ms.set_context(mode=getattr(ms, name))
+
+
+@pytest.fixture
+def graph_mode():
+    _use_mode("GRAPH_MODE")
+
+
+@pytest.fixture(params=["GRAPH_MODE", "PYNATIVE_MODE"])
+def either_mode(request):
+    _use_mode(request.param)

@@ -1,0 +1,61 @@
+"""The number of ranks changes only the speed."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.launch.jobs import on_ranks, script, succeeds
+from tests.support import assert_same_run, metrics, train_words
+
+SGD = ["optimizer.name=sgd", "optimizer.clip_norm=30", "train.max_steps=5", "data.image_size=[64,32]"]
+QUIET = [*SGD, "train.evaluate=false"]
+SHARDED = "parallel.shard_classifier=true"
+
+
+def train_variants(ranks, data, variants):
+    succeeds(on_ranks(ranks, "-m", "tests.launch.variants", data, json.dumps(variants)))
+
+
+def test_two_ranks_train_and_score_as_one(pedestrians, tmp_path):
+    one, two = tmp_path / "one rank", tmp_path / "two ranks"
+    succeeds(script("standalone_train", *train_words(pedestrians, one, *SGD)))
+    shown = succeeds(script("distribute_train", 2, *train_words(pedestrians, two, *SGD, SHARDED)))
+    assert_same_run(two, one, 1e-4)
+    scores = [json.loads((run / "scores.json").read_text()) for run in (one, two)]
+    assert scores[1] == pytest.approx(scores[0], abs=1e-3)
+    assert shown.count("4 images a card") == shown.count("rank-1 ") == 1
+    assert "step 5/5" in (two / "logs/rank_1.log").read_text()
+
+
+@pytest.fixture(scope="module")
+def alone(pedestrians, tmp_path_factory):
+    runs = {form: tmp_path_factory.mktemp(form) for form in ("lowered", "native")}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("cwd"))
+        train_variants(
+            1, pedestrians, {str(run): [*QUIET, f"device.layers={form}"] for form, run in runs.items()}
+        )
+    return runs
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_any_number_of_ranks_gives_the_same_weights(pedestrians, alone, ranks):
+    native = [*QUIET, "device.layers=native"]
+    train_variants(ranks, pedestrians, {"lowered": QUIET, "native": native, "sharded": [*native, SHARDED]})
+    for name, form in (("lowered", "lowered"), ("native", "native"), ("sharded", "native")):
+        assert_same_run(Path(name), alone[form], 1e-4)
+
+
+@pytest.mark.slow
+def test_mining_or_statistics_on_each_rank_gives_another_model(pedestrians, alone):
+    native = [*QUIET, "device.layers=native"]
+    keys = ("global_mining", "global_backbone_statistics")
+    train_variants(2, pedestrians, {key: [*native, f"parallel.{key}=false"] for key in keys})
+    for key in keys:
+        with pytest.raises(AssertionError):
+            assert_same_run(Path(key), alone["native"], 1e-2)
+    local, whole = metrics(Path("global_mining"))[0], metrics(alone["native"])[0]
+    assert local["identity_loss"] == pytest.approx(whole["identity_loss"], abs=1e-4)
+    assert local["triplet_loss"] < whole["triplet_loss"]

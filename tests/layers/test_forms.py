@@ -1,0 +1,107 @@
+"""The lowered layers against MindSpore's native operators, forward and backward."""
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import Tensor, nn, ops
+
+from mindreid.device.ranks import ALONE
+from mindreid.layers import LoweredLayers, NativeLayers
+from mindreid.layers.norm import MomentNorm, Norm, Normalise
+from mindreid.models.weights import load_arrays
+from tests.support import copied
+
+
+class Probe(nn.Cell):
+    """Takes NHWC, and returns the layer's NHWC output and the gradients of a nonlinear function of it."""
+
+    def __init__(self, layer, channels_first):
+        super().__init__(auto_prefix=False)
+        self.layer, self.channels_first = layer, channels_first
+        self.gradients = ms.value_and_grad(self.loss, 0, layer.trainable_params() or None, has_aux=True)
+
+    def output(self, x):
+        if self.channels_first:
+            return self.layer(x.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
+        return self.layer(x)
+
+    def loss(self, x):
+        y = self.output(x)
+        return (ops.sin(y + 1) * ops.sin(ops.arange(y.size, dtype=ms.float32)).reshape(y.shape)).sum(), y
+
+    def construct(self, x):
+        if not self.training:
+            return self.output(x)
+        outputs, gradients = self.gradients(x)
+        return outputs[1], gradients
+
+
+def flattened(results):
+    return (
+        [x for part in results for x in flattened(part)]
+        if isinstance(results, tuple)
+        else [results.asnumpy()]
+    )
+
+
+def assert_agree(ours, reference, x):
+    load_arrays(ours.get_parameters(), copied(reference.get_parameters()), "The forms' parameters differ.")
+    for training in (True, False):
+        results = [flattened(probe.set_train(training)(Tensor(x))) for probe in (ours, reference)]
+        states = [copied(probe.get_parameters()).values() for probe in (ours, reference)]
+        for mine, expected in [*zip(*results, strict=True), *zip(*states, strict=True)]:
+            np.testing.assert_allclose(mine, expected, atol=1e-4 * np.abs(expected).max())
+
+
+def perturbed(cell):
+    rng = np.random.default_rng(1)
+    for parameter in cell.get_parameters():
+        parameter.set_data(Tensor(parameter.asnumpy() + rng.random(parameter.shape, np.float32) / 4))
+    return cell
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def assert_units_agree(size, stride, shape):
+    lowered, native = (form().conv_norm(shape[3], 6, size, stride) for form in (LoweredLayers, NativeLayers))
+    assert_agree(Probe(lowered, False), perturbed(Probe(native, True)), noise(*shape))
+
+
+@pytest.mark.usefixtures("graph_mode")
+@pytest.mark.parametrize(
+    ("size", "stride", "shape"),
+    [
+        (3, 1, (2, 8, 4, 5)),
+        (3, 1, (3, 9, 6, 4)),
+        (3, 1, (5, 1, 1, 4)),
+        (3, 2, (1, 7, 10, 4)),
+        (1, 1, (2, 3, 5, 4)),
+        (1, 2, (2, 5, 4, 4)),
+        (7, 2, (2, 11, 6, 3)),
+    ],
+)
+def test_convolution_units_agree(size, stride, shape):
+    assert_units_agree(size, stride, shape)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_convolution_units_agree_at_random_sizes_in_pynative_mode(seed):
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    rng = np.random.default_rng(seed)
+    size, stride = [(3, 1), (3, 2), (7, 2), (1, 2)][seed % 4]
+    assert_units_agree(size, stride, (4, *rng.integers(1, 14, 2).tolist(), 3))
+
+
+@pytest.mark.usefixtures("graph_mode")
+@pytest.mark.parametrize("shape", [(2, 8, 4, 3), (3, 7, 5, 2), (1, 1, 2, 4)])
+def test_max_pools_agree_with_ties(shape):
+    x = np.random.default_rng(0).integers(1, 4, shape).astype(np.float32)
+    assert_agree(Probe(LoweredLayers().max_pool(), False), Probe(NativeLayers().max_pool(), True), x)
+
+
+@pytest.mark.usefixtures("graph_mode")
+def test_the_norm_from_moments_agrees_with_the_fused_one_far_from_zero():
+    ours, reference = Probe(MomentNorm(4, Normalise(ALONE)), True), perturbed(Probe(Norm(4), True))
+    assert_agree(ours, reference, noise(3, 5, 2, 4) + 30)

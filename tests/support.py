@@ -1,0 +1,58 @@
+"""What several test files share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from mindreid.checkpoint.model import load_model
+from mindreid.checkpoint.state import read_checkpoint
+from mindreid.config import load_config
+
+REPO = Path(__file__).parents[1]
+TINY = REPO / "tests" / "tiny.yaml"
+
+
+def tiny_config(*overrides):
+    return load_config(TINY, overrides)
+
+
+def copied(parameters):
+    """`asnumpy` aliases live memory on CPU."""
+    return {parameter.name: parameter.asnumpy().copy() for parameter in parameters}
+
+
+def train_words(data, run, *overrides):
+    return ["--config", str(TINY), "--data_dir", str(data), "--output_dir", str(run), *overrides]
+
+
+def run_python(*words, **options):
+    return subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, **options)
+
+
+def succeeded(result):
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def metrics(run):
+    path = run / "metrics.jsonl"
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [json.loads(line) for line in lines if line.endswith("}")]
+
+
+def final_weights(run):
+    """The classifier's too, whole."""
+    model = load_model(run)
+    weights, state = read_checkpoint(run, model.step, slice(0, len(model.identities)))
+    return weights | {"classifier.weight": state["classifier.weight"]}
+
+
+def assert_same_run(run, reference, tolerance):
+    losses = [[line["loss"] for line in metrics(folder)] for folder in (run, reference)]
+    np.testing.assert_allclose(*losses, rtol=0, atol=tolerance)
+    weights = final_weights(run)
+    for name, expected in final_weights(reference).items():
+        np.testing.assert_allclose(weights[name], expected, rtol=0, atol=tolerance, err_msg=name)
