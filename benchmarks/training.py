@@ -35,7 +35,7 @@ def measure(name: str, command: list[object], metrics: Path) -> float:
     rate = statistics.harmonic_mean(steady)
     print(
         f"  {name:9}{rate:7.2f} images/s (steps from {min(steady):.2f} to {max(steady):.2f}), "
-        f"peak {usage.ru_maxrss / 2**20:.1f} GiB, {time.perf_counter() - began:.0f} s for all {len(rates)} steps",
+        f"peak {usage.ru_maxrss / 2**20:.1f} GiB, {time.perf_counter() - began:.0f} s for {len(rates)} steps",
         flush=True,
     )
     return rate

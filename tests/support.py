@@ -43,16 +43,19 @@ def metrics(run):
     return [json.loads(line) for line in lines if line.endswith("}")]
 
 
-def final_weights(run):
-    """The classifier's too, whole."""
+def final_state(run):
     model = load_model(run)
     weights, state = read_checkpoint(run, model.step, slice(0, len(model.identities)))
-    return weights | {"classifier.weight": state["classifier.weight"]}
+    return weights | state
 
 
 def assert_same_run(run, reference, tolerance):
+    """The momenta are sums of gradients, so they show a wrong one however small the learning rate."""
     losses = [[line["loss"] for line in metrics(folder)] for folder in (run, reference)]
     np.testing.assert_allclose(*losses, rtol=0, atol=tolerance)
-    weights = final_weights(run)
-    for name, expected in final_weights(reference).items():
-        np.testing.assert_allclose(weights[name], expected, rtol=0, atol=tolerance, err_msg=name)
+    state = final_state(run)
+    for name, expected in final_state(reference).items():
+        if name.startswith("accum."):
+            assert np.linalg.norm(state[name] - expected) < 2e-2 * np.linalg.norm(expected), name
+        else:
+            np.testing.assert_allclose(state[name], expected, rtol=0, atol=tolerance, err_msg=name)

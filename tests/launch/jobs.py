@@ -75,7 +75,8 @@ def on_ranks(count, *words):
     """A command that runs `python *words` on each rank, under the real launcher."""
     program = (
         "import sys, pathlib; from mindreid.launch import supervisor, topology;"
-        f"sys.exit(supervisor.Supervisor(topology.read_cluster({count}), pathlib.Path('logs')).run(sys.argv[1:]))"
+        f"cluster = topology.read_cluster({count});"
+        "sys.exit(supervisor.Supervisor(cluster, pathlib.Path('logs')).run(sys.argv[1:]))"
     )
     return ["env", f"PYTHONPATH={REPO}", "GLOG_v=3", sys.executable, "-c", program, *words]
 

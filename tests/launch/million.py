@@ -1,4 +1,4 @@
-"""Runs on each rank: trains and saves a million classes on synthetic features, and records its peak memory."""
+"""Runs on each rank: trains and saves a million classes on synthetic features, and notes its peak memory."""
 
 import json
 import resource

@@ -78,7 +78,8 @@ import pathlib, sys
 from mindreid.launch import supervisor, topology
 table = topology.read_rank_table(pathlib.Path("table.json"), 2)
 names = "RANK_ID DEVICE_ID RANK_SIZE RANK_TABLE_FILE".split()
-sys.exit(supervisor.Supervisor(table, pathlib.Path()).run(["-c", f"import os; print(*map(os.getenv, {names}))"]))
+program = f"import os; print(*map(os.getenv, {names}))"
+sys.exit(supervisor.Supervisor(table, pathlib.Path()).run(["-c", program]))
 """
     succeeds([sys.executable, "-c", launcher], NODE_RANK="1")
     table = Path("table.json").resolve()
