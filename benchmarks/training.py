@@ -10,11 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
 from mindreid.config import load_config
+from mindreid.data.loader import Loader
 from mindreid.data.pedestrians import draw_pedestrians
-from mindreid.data.plan import plan_steps
 from mindreid.training.job import Job, prepare_job
 
 REPO = Path(__file__).parents[1]
@@ -42,8 +40,7 @@ def measure(name: str, command: list[object], metrics: Path) -> float:
 
 
 def torch_job(job: Job, steps: int) -> dict[str, object]:
-    config, train = job.config, job.dataset.train
-    labels = np.searchsorted(job.identities, [sample.identity for sample in train])
+    config, loader = job.config, Loader(job.datasets, job.config)
     return {
         "backbone": config.model.backbone,
         "weights": str(job.pretrained),
@@ -51,11 +48,9 @@ def torch_job(job: Job, steps: int) -> dict[str, object]:
         "interpolation": config.data.interpolation,
         "pad": config.augment.pad,
         "workers": config.data.workers,
-        "paths": job.dataset.paths(train),
-        "labels": labels.tolist(),
-        "batches": [
-            batch.tolist() for _, batch in plan_steps(labels, config.data, config.train.seed, range(steps))
-        ],
+        "paths": [crop.path for crop in loader.crops],
+        "labels": loader.planner.labels.tolist(),
+        "batches": [batch.tolist() for _, batch in loader.planner.steps(range(steps))],
     }
 
 
@@ -63,7 +58,7 @@ def compare(recipe: str, data: Path, torch_python: str, overrides: list[str], sc
     path, run = REPO / "configs" / f"{recipe}.yaml", scratch / recipe
     ours, theirs = (TIMED_STEPS[recipe] + SETTLING_STEPS[name] for name in ("mindreid", "PyTorch"))
     overrides = [*overrides, f"train.max_steps={ours}", "train.log_every=1", "train.evaluate=false"]
-    job = prepare_job(load_config(path, overrides), data, run)
+    job = prepare_job(load_config(path, overrides), [data], run)
     height, width = job.config.data.image_size
     print(f"{recipe}, {height}x{width}, batch {job.config.data.batch_size}")
 

@@ -1,10 +1,18 @@
 import os
 
 import pytest
+from huggingface_hub import constants
 
 from mindreid.data.pedestrians import draw_pedestrians
 
 os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")  # the tests run native convolutions in this process
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps what mindreid remembers out of the user's cache, but leaves Hugging Face's where it is."""
+    os.environ.setdefault("HF_HOME", constants.HF_HOME)
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,14 @@
 """What several test files share."""
 
+import hashlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from mindreid.checkpoint.model import load_model
 from mindreid.checkpoint.state import read_checkpoint
@@ -30,6 +33,21 @@ def train_words(data, run, *overrides):
 
 def run_python(*words, **options):
     return subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, **options)
+
+
+def run_torch(*words):
+    """In PyTorch's own environment, which `make parity` names."""
+    command = [os.environ["TORCH_PYTHON"], *map(str, words)]
+    return succeeded(subprocess.run(command, cwd=REPO, capture_output=True, text=True)).stdout
+
+
+def make_tree(root, *names):
+    """Each image has pixels of its own. Names that end in .db or .txt are not images."""
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        pixels = hashlib.sha256(str(root / name).encode()).digest()[:12]
+        (root / name).write_bytes(b"text" if name.endswith((".db", ".txt")) else b"P6 2 2 255 " + pixels)
+    return root
 
 
 def succeeded(result):
@@ -59,3 +77,11 @@ def assert_same_run(run, reference, tolerance):
             assert np.linalg.norm(state[name] - expected) < 2e-2 * np.linalg.norm(expected), name
         else:
             np.testing.assert_allclose(state[name], expected, rtol=0, atol=tolerance, err_msg=name)
+
+
+def real_data(name):
+    """Name lists and Omniglot are not shipped. They lie in $MINDREID_TEST_DATA, or beside the checkout."""
+    path = Path(os.environ.get("MINDREID_TEST_DATA", REPO.parent / "shared" / "data"), name)
+    if not path.exists():
+        pytest.skip(f"{name} is not in MINDREID_TEST_DATA")
+    return path

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mindreid.errors import UserError
+
 
 def flush_to_disk(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
@@ -17,7 +19,7 @@ def flush_to_disk(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write, which takes the place of `path` if the block succeeds."""
-    draft = path.with_name(f".{path.name}.partial")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield draft
         flush_to_disk(draft)
@@ -29,3 +31,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def prepare_output(path: Path) -> None:
+    """Makes the file's folder, and refuses a place where it could not be written after the work."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise UserError(f"Cannot write a file at {path}.")

@@ -21,6 +21,7 @@ def assert_refused(result, message):
         ("train.epochs=two", "valid integer"),
         ("--data_dir absent", "no data folder"),
         ("--data_dir .", "no images"),
+        ("data.sampler=modality", "both for every identity"),
         ("data.ids_per_batch=12", "data.ids_per_batch=11 or fewer"),
         ("schedule.warmup_epochs=5", "longer than the run"),
         ("train.epochs=1000000000", "limited to"),

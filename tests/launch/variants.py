@@ -13,4 +13,4 @@ from tests.support import tiny_config
 prefer_native_convolution()
 device = start_device(tiny_config())
 for run, overrides in json.loads(sys.argv[2]).items():
-    train(prepare_job(tiny_config(*overrides), Path(sys.argv[1]), Path(run), launched_size()), device)
+    train(prepare_job(tiny_config(*overrides), [Path(sys.argv[1])], Path(run), launched_size()), device)

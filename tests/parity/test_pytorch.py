@@ -1,9 +1,6 @@
 """From the same weights and batches, the real step and the Embedder against torchvision's ResNet."""
 
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -18,7 +15,7 @@ from mindreid.models.weights import arrays_of
 from mindreid.training.job import prepare_job
 from mindreid.training.learner import Learner
 from mindreid.training.trainer import first_encoder
-from tests.support import REPO, copied, tiny_config
+from tests.support import copied, run_torch, tiny_config
 
 pytestmark = [pytest.mark.parity, pytest.mark.usefixtures("graph_mode")]
 
@@ -47,8 +44,7 @@ def run_pytorch(folder, job, batches, classifier):
     (folder / "case.json").write_text(json.dumps(case | {"lr": LR, "weight_decay": WEIGHT_DECAY}))
     images, labels = map(np.stack, zip(*batches, strict=True))
     np.savez(folder / "inputs.npz", images=images, labels=labels, classifier=classifier)
-    python = os.environ.get("TORCH_PYTHON", sys.executable)
-    subprocess.run([python, "-m", "tests.parity.torch_side", folder], cwd=REPO, check=True)
+    run_torch("-m", "tests.parity.torch_side", folder)
     return np.load(folder / "torch.npz")
 
 
@@ -74,12 +70,12 @@ def test_matches_pytorch(pedestrians, tmp_path, backbone, size, last_stride, lay
         "optimizer.name=sgd",
         f"optimizer.weight_decay={WEIGHT_DECAY}",
     )
-    job, device = prepare_job(config, pedestrians, tmp_path / "run"), Device("CPU")
+    job, device = prepare_job(config, [pedestrians], tmp_path / "run"), Device("CPU")
     learner = Learner(
         first_encoder(job, device), config, len(job.identities), np.full(STEPS, LR, "f"), device
     )
     start = copied(learner.objective.get_parameters())
-    batches = list(Loader(job.dataset, config).batches(range(STEPS)))
+    batches = list(Loader(job.datasets, config).batches(range(STEPS)))
     reference = run_pytorch(tmp_path, job, batches, start["classifier.weight"])
 
     embeddings = Embedder(SavedModel(learner.weights(), config, [], 0), config)(batches[0].images)

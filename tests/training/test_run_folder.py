@@ -13,9 +13,9 @@ STEPS = "schedule.name=steps"
 @pytest.fixture
 def run(pedestrians, tmp_path):
     """A run that has reached step 15 of 22."""
-    job = prepare_job(tiny_config(), pedestrians, tmp_path / "run")
+    job = prepare_job(tiny_config(), [pedestrians], tmp_path / "run")
     with job.run.locked():
-        job.run.begin(job.config, job.dataset, 0)
+        job.run.begin(job.config, job.datasets, 0)
     checkpoint_folder(job.run.path, 15).mkdir(parents=True)
     return job.run
 
@@ -25,7 +25,7 @@ def test_harmless_changes_and_a_moved_dataset_continue(run, pedestrians, tmp_pat
     config = tiny_config(
         "data.workers=0", "train.max_steps=20", "train.checkpoint_every=3", "device.layers=native"
     )
-    assert prepare_job(config, moved, run.path).last_step == 20
+    assert prepare_job(config, [moved], run.path).last_step == 20
 
 
 @pytest.mark.parametrize(
@@ -38,15 +38,17 @@ def test_harmless_changes_and_a_moved_dataset_continue(run, pedestrians, tmp_pat
 )
 def test_a_changed_recipe_is_refused_with_the_difference(run, pedestrians, word, message):
     with pytest.raises(UserError, match=message):
-        prepare_job(tiny_config(word), pedestrians, run.path)
+        prepare_job(tiny_config(word), [pedestrians], run.path)
 
 
 def test_a_schedule_may_change_where_it_has_not_been_used(run, pedestrians):
-    job = prepare_job(tiny_config(), pedestrians, run.path)
-    run.begin(tiny_config(STEPS), job.dataset, 15)
-    assert prepare_job(tiny_config(STEPS, "train.epochs=5", "schedule.milestones=[3]"), pedestrians, run.path)
+    job = prepare_job(tiny_config(), [pedestrians], run.path)
+    run.begin(tiny_config(STEPS), job.datasets, 15)
+    assert prepare_job(
+        tiny_config(STEPS, "train.epochs=5", "schedule.milestones=[3]"), [pedestrians], run.path
+    )
     with pytest.raises(UserError, match="milestones"):
-        prepare_job(tiny_config(STEPS, "schedule.milestones=[1]"), pedestrians, run.path)
+        prepare_job(tiny_config(STEPS, "schedule.milestones=[1]"), [pedestrians], run.path)
 
 
 def test_changed_data_is_refused_with_the_difference(run, pedestrians, tmp_path):
@@ -54,19 +56,19 @@ def test_changed_data_is_refused_with_the_difference(run, pedestrians, tmp_path)
     old = min(changed.glob("bounding_box_train/*"))
     old.rename(old.with_name("0002_c1_new.jpg"))
     with pytest.raises(UserError, match=rf"(?s)added: \S+_new\.jpg.*missing: \S+{old.name}"):
-        prepare_job(tiny_config(), changed, run.path)
+        prepare_job(tiny_config(), [changed], run.path)
 
 
 def test_resuming_needs_no_pretrained_file(run, pedestrians):
     config = tiny_config("model.pretrained=gone.safetensors")
-    run.begin(config, prepare_job(tiny_config(), pedestrians, run.path).dataset, 15)
-    assert prepare_job(config, pedestrians, run.path).pretrained is None
+    run.begin(config, prepare_job(tiny_config(), [pedestrians], run.path).datasets, 15)
+    assert prepare_job(config, [pedestrians], run.path).pretrained is None
 
 
 def test_another_programs_files_are_not_overwritten(pedestrians, tmp_path):
     (tmp_path / "config.yaml").write_text("mine: true")
     with pytest.raises(UserError, match=r"already holds config\.yaml"):
-        prepare_job(tiny_config(), pedestrians, tmp_path)
+        prepare_job(tiny_config(), [pedestrians], tmp_path)
 
 
 def test_one_job_at_a_time(run):
@@ -76,8 +78,8 @@ def test_one_job_at_a_time(run):
 
 def test_lines_after_the_checkpoint_are_dropped(run, pedestrians):
     run.metrics.write_text('{"step": 15}\n{"step": 16}\n{"st')
-    job = prepare_job(tiny_config(), pedestrians, run.path)
-    run.begin(job.config, job.dataset, 15)
+    job = prepare_job(tiny_config(), [pedestrians], run.path)
+    run.begin(job.config, job.datasets, 15)
     run.log({"step": 16, "again": True})
     assert metrics(run.path) == [{"step": 15}, {"step": 16, "again": True}]
 
@@ -91,4 +93,4 @@ def test_lines_after_the_checkpoint_are_dropped(run, pedestrians):
 )
 def test_an_indivisible_batch_is_refused_with_sizes_that_divide(pedestrians, tmp_path, words, message):
     with pytest.raises(UserError, match=message):
-        prepare_job(tiny_config(*words), pedestrians, tmp_path, ranks=3)
+        prepare_job(tiny_config(*words), [pedestrians], tmp_path, ranks=3)

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 
 from mindreid.cli.arguments import parse_arguments
@@ -16,6 +17,7 @@ from mindreid.launch.lifeline import exit_with_launcher
 def _set_up_output() -> None:
     # MindSpore warns about its own use of its own deprecated operators. GLOG_v=2 brings that back.
     os.environ.setdefault("GLOG_v", "3")
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # we have a pixel limit of our own
     logger = logging.getLogger("mindreid")
     logger.handlers = [logging.StreamHandler(sys.stdout)]
     logger.propagate = False

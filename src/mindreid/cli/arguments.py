@@ -26,9 +26,14 @@ def _add_checkpoint(parser: ArgumentParser) -> None:
     parser.add_argument("--checkpoint", type=_path, required=True, help="a run folder or a model file")
 
 
-def _add_data(parser: ArgumentParser) -> None:
-    parser.add_argument("--data_dir", type=_path, required=True, help="the dataset's folder")
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="such as data.workers=4")
+def _add_data(parser: ArgumentParser, several: bool = False) -> None:
+    summary = "a dataset's folder or manifest" + ("; repeat it to train on several" if several else "")
+    parser.add_argument(
+        "--data_dir", type=_path, required=True, action="append" if several else "store", help=summary
+    )
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="such as data.folders=identity/sequence"
+    )
 
 
 def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
@@ -42,7 +47,7 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
 
     train = command("train", "Train a model, or continue its run, and score it.")
     train.add_argument("--config", type=_path, required=True, help="a recipe, such as configs/resnet50.yaml")
-    _add_data(train)
+    _add_data(train, several=True)
     train.add_argument("--output_dir", type=_path, required=True, help="the run's folder")
 
     evaluate = command("eval", "Score a model: rank-1, 5 and 10, mAP and mINP.")
@@ -54,6 +59,11 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     _add_checkpoint(export)
     export.add_argument("--file_name", type=_path, required=True, help="with or without .mindir")
     export.add_argument("--file_format", type=str.upper, choices=["MINDIR"], default="MINDIR")
+
+    data = command("data", "Count a dataset's images, and find all that is wrong with it.")
+    _add_data(data)
+    data.add_argument("--config", type=_path, help="take the data settings from this recipe")
+    data.add_argument("--json", type=_path, help="also write the counts and faults to this file")
 
     demo = command("demo", "Train, score and export a model on generated pedestrians.")
     demo.add_argument("--output_dir", type=_path, help="default: a new folder under ./demo")

@@ -10,6 +10,7 @@ from mindreid.cli.export import export_and_report
 from mindreid.config import make_config
 from mindreid.data.pedestrians import draw_pedestrians
 from mindreid.device.session import start_device
+from mindreid.embedding import Embedder
 from mindreid.errors import UserError
 from mindreid.evaluation import evaluate
 from mindreid.models.weights import arrays_of
@@ -45,10 +46,12 @@ def run(arguments: Namespace) -> None:
     device = start_device(config, arguments.device_target, arguments.device_id)
     log.info("Drawing %d pedestrians in %s...", TRAIN_IDENTITIES + TEST_IDENTITIES, folder / "data")
     draw_pedestrians(folder / "data", TRAIN_IDENTITIES, TEST_IDENTITIES)
-    job = prepare_job(config, folder / "data", folder / "run")
+    job = prepare_job(config, [folder / "data"], folder / "run")
 
     untrained = SavedModel(arrays_of(first_encoder(job, device).get_parameters()), config, job.identities, 0)
-    log.info("Before training: %s", evaluate(untrained, job.dataset, config, device))
-    trained = train(job, device)
+    log.info(
+        "Before training: %s", evaluate(Embedder(untrained), job.datasets[0], job.inspections[0].matching)
+    )
+    (trained,) = train(job, device)
     export_and_report(load_model(job.run.path), folder / "model")
     log.info("After training, on %d unseen identities: %s", TEST_IDENTITIES, trained)

@@ -15,10 +15,12 @@ from mindreid.training.job import prepare_job
 
 
 def _check_and_find_logs(command: Namespace, topology: Cluster | RankTable) -> Path:
-    """Refuses bad input before any rank starts, and fetches pretrained weights once for all of them."""
+    """Refuses bad input before any rank starts, and fetches weights and checks images once for all."""
     if command.command == "train":
         config = load_config(command.config, command.overrides)
-        run = prepare_job(config, command.data_dir, command.output_dir, topology.size).run
+        job = prepare_job(config, command.data_dir, command.output_dir, topology.size)
+        job.check_data()
+        run = job.run
         if 0 in topology.ranks:
             with run.locked():  # a live job's logs are not ours to write in
                 pass

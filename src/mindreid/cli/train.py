@@ -22,5 +22,6 @@ def run(arguments: Namespace) -> None:
     from mindreid.training.trainer import train
 
     device = start_device(config, arguments.device_target, arguments.device_id)
-    if job and (result := train(job, device)):
-        log.info("%s", result)
+    if job:
+        for source, result in zip(arguments.data_dir, train(job, device), strict=False):
+            log.info("Score on %s:\n%s", source, result)

@@ -80,7 +80,9 @@ def _describe(fault: Mapping[str, Any], values: Mapping[str, Any]) -> str:
     if not fault["loc"]:
         return str(fault["ctx"]["error"])
     key = ".".join(fault["loc"][:2])
-    problem = "it has too few items" if fault["type"] == "missing" else fault["msg"]
+    problem = (
+        "it has too few items" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
+    )
     return f"{key} cannot be {values[key]!r}: {problem[0].lower()}{problem[1:]}."
 
 

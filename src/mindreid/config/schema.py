@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+FOLDER_LEVELS = ("identity", "camera", "sequence", "modality", "ignore")
 
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
@@ -27,10 +29,24 @@ class DataConfig(Section):
     """Distinct identities in a batch, over all ranks."""
     images_per_id: Annotated[int, Field(ge=1, le=1024)] = 4
     """Images of each identity in a batch. An identity with fewer repeats some."""
+    sampler: Literal["identity", "camera", "modality"] = "identity"
+    """`camera` draws an identity's images from its cameras in turn, and `modality` half from each."""
+    folders: str | None = None
+    """What each level of a deeper tree means, such as `identity/sequence`."""
+    variant: str | int | None = None
+    """CUHK03-NP's `detected` or `labeled`, VehicleID's test size (800), or RegDB's trial (1)."""
     test_fraction: Fraction = 0.25
-    """Share of the identities held out for scoring, when the data has no split."""
+    """Share of the identities held out for the test, when the data has no split."""
+    validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0
+    """Share of the training identities held out for validation."""
     split_seed: Natural = 0
-    """Chooses those identities."""
+    """Chooses the identities for both."""
+    train_on_all: bool = False
+    """Trains on the test images too, which leaves no test to score."""
+    score_on: Literal["auto", "test", "validation"] = "auto"
+    """`auto` scores a run on its validation split if it has one, and `eval.py` on the test split."""
+    match_same_camera: bool = False
+    """Counts an image from the query's own camera as a match."""
     workers: Annotated[int, Field(ge=0, le=256)] = 2
     """Threads that prepare batches ahead, on each rank. They never change a result."""
     cache_mb: Natural = 2048
@@ -39,6 +55,18 @@ class DataConfig(Section):
     @property
     def batch_size(self) -> int:
         return self.ids_per_batch * self.images_per_id
+
+    @field_validator("folders")
+    @classmethod
+    def _names_levels(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        levels = [level.strip() for level in text.lower().replace("\\", "/").strip("/").split("/")]
+        if "identity" not in levels or not set(levels) <= set(FOLDER_LEVELS):
+            raise ValueError(
+                f"each level must be one of {', '.join(FOLDER_LEVELS)}, and one must be identity"
+            )
+        return "/".join(levels)
 
 
 class AugmentConfig(Section):
@@ -50,6 +78,20 @@ class AugmentConfig(Section):
     """Chance of painting a rectangle in the mean colour."""
     erase_area: tuple[Fraction, Fraction] = (0.02, 0.4)
     """Least and greatest share of the image that it covers."""
+    jitter: Fraction = 0
+    """Chance of colour jitter, by the next four."""
+    brightness: Fraction = 0.2
+    """Its factor lies within this of 1."""
+    contrast: Fraction = 0.15
+    """The same for contrast."""
+    saturation: Fraction = 0.1
+    """The same for saturation."""
+    hue: Annotated[float, Field(ge=0, le=0.5)] = 0
+    """The greatest turn of the hue, as a share of the circle."""
+    greyscale: Fraction = 0
+    """Chance of dropping the colour."""
+    autoaugment: Fraction = 0
+    """Chance of applying AutoAugment's ImageNet policy."""
 
 
 class ModelConfig(Section):
@@ -176,6 +218,8 @@ class Config(Section):
             )
         if self.device.layers == "lowered" and self.train.precision == "mixed":
             raise ValueError("device.layers=lowered is float32 only. Drop it or train.precision=mixed.")
+        if self.data.sampler == "modality" and self.data.images_per_id % 2:
+            raise ValueError("data.sampler=modality needs an even data.images_per_id: half for each.")
         if self.augment.erase_area[0] > self.augment.erase_area[1]:
             raise ValueError("augment.erase_area must be [least, greatest].")
         if not (self.loss.identity_weight or (self.loss.triplet_weight and self.data.images_per_id > 1)):

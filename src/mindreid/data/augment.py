@@ -18,6 +18,14 @@ def _overlap(shift: int, length: int) -> slice:
     return slice(max(shift, 0), max(length + min(shift, 0), 0))
 
 
+def _mirrored(image: np.ndarray) -> np.ndarray:
+    """A channel at a time, so that NumPy's inner loop runs along a row rather than over three bytes."""
+    result = np.empty_like(image)
+    for channel in range(3):
+        result[..., channel] = image[:, ::-1, channel]
+    return result
+
+
 def _erase(image: np.ndarray, area: tuple[float, float], draws: list[float]) -> None:
     height, width = image.shape[:2]
     down, across, *attempts = draws
@@ -31,16 +39,14 @@ def _erase(image: np.ndarray, area: tuple[float, float], draws: list[float]) -> 
             return
 
 
-def augment(image: np.ndarray, settings: AugmentConfig, draws: list[float]) -> np.ndarray:
-    """A new image, decided by `DRAWS` uniform numbers in [0, 1)."""
+def augment(image: np.ndarray, settings: AugmentConfig, draws: list[float], target: np.ndarray) -> None:
+    """Writes into `target`, which must be black. Takes `DRAWS` uniform numbers in [0, 1)."""
     flip, erase, *shifts = draws[:4]
     height, width = image.shape[:2]
-    if flip < settings.flip:
-        image = image.take(np.arange(width)[::-1], axis=1)  # several times quicker than a reversed view
     down, across = (int(draw * (2 * settings.pad + 1)) - settings.pad for draw in shifts)
-    result = np.zeros_like(image)
-    source = image[_overlap(-down, height), _overlap(-across, width)]
-    result[_overlap(down, height), _overlap(across, width)] = source
+    rows, columns = image[_overlap(-down, height)], _overlap(-across, width)
+    if flip < settings.flip:
+        rows = _mirrored(rows)
+    target[_overlap(down, height), _overlap(across, width)] = rows[:, columns]
     if erase < settings.erase:
-        _erase(result, settings.erase_area, draws[4:])
-    return result
+        _erase(target, settings.erase_area, draws[4:])

@@ -1,36 +1,130 @@
-"""Finds what would stop a run late, before it starts."""
+"""Finds all that is wrong with a dataset at once, before the long work starts."""
 
-from collections import defaultdict
+import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
 
-from tqdm import tqdm
+from mindreid.config.schema import DataConfig
+from mindreid.data.facts import Facts, examine_files
+from mindreid.data.matching import Matching
+from mindreid.data.samples import Dataset, Sample
+from mindreid.data.splits import scored_part
+from mindreid.errors import UserError, some_of
 
-from mindreid.data.images import fault_in
-from mindreid.data.samples import Dataset
-from mindreid.errors import UserError
+log = logging.getLogger(__name__)
 
-_FAULTS_SHOWN = 10
-
-
-def check_images(paths: Sequence[str]) -> None:
-    progress = tqdm(paths, "Checking images", unit="image", leave=False, delay=1, disable=None)
-    if faults := [fault for fault in map(fault_in, progress) if fault]:
-        summary = f"Damaged images: {len(faults):,}. Replace or remove them."
-        raise UserError("\n".join([summary, *faults[:_FAULTS_SHOWN]]))
+_FAULTS_SHOWN = 50
+_SIDES = {"train": "training", "validation": "validation", "query": "test", "gallery": "test"}
 
 
-def check_scorable(dataset: Dataset) -> None:
-    """At least one query must have a match."""
-    if not dataset.query:
-        raise UserError(
-            "No identities are held out to score. Raise data.test_fraction or set train.evaluate=false."
+def refuse_faults(faults: list[str], most: int | None = _FAULTS_SHOWN) -> None:
+    if faults:
+        rest = ["`mindreid data` lists the rest."] if most and len(faults) > most else []
+        raise UserError("\n  ".join([f"Faults in the data: {len(faults):,}.", *faults[:most], *rest]))
+
+
+@dataclass(frozen=True)
+class Inspection:
+    faults: list[str]
+    notes: list[str]  # allowed, but worth knowing
+    matching: Matching
+    digests: dict[str, str]  # by path
+
+    def require_usable(self) -> None:
+        refuse_faults(self.faults)
+        for note in self.notes:
+            log.info("Note: %s", note)
+
+
+def _box_faults(samples: list[Sample], facts: dict[str, Facts]) -> list[str]:
+    faults = []
+    for sample in samples:
+        if sample.box and (image := facts.get(sample.path)):
+            x, y, width, height = sample.box
+            if x >= image.width or y >= image.height or x + width <= 0 or y + height <= 0:
+                faults.append(
+                    f"The box {sample.box} lies outside {sample.path}, which is {image.width}x{image.height}."
+                )
+    return faults
+
+
+def _repeats(dataset: Dataset, digests: dict[str, str]) -> tuple[list[str], list[str]]:
+    """Pictures and sequences on two sides of a split, and pictures with two identities."""
+    leaks, conflicts, crossing = [], [], {}
+    pictures: dict[object, tuple[str, Sample]] = {}
+    sequences: dict[object, str] = {}
+    for split, samples in dataset.splits():
+        side = _SIDES[split]
+        for sample in samples:
+            picture = (digests.get(sample.path, sample.path), sample.box)
+            first_side, first = pictures.setdefault(picture, (side, sample))
+            if first_side != side:
+                leaks.append(f"{first.path} in {first_side} and {sample.path} in {side} are the same image.")
+            elif first.identity != sample.identity:
+                conflicts.append(f"{first.path} ('{first.identity}') and {sample.path} ('{sample.identity}')")
+            key = (sample.identity, sample.sequence)
+            if sample.sequence and sequences.setdefault(key, side) != side:
+                crossing[key] = f"Sequence '{key[1]}' of '{key[0]}' is in both {sequences[key]} and {side}."
+    return leaks + list(crossing.values()), conflicts
+
+
+def _no_match_fault(split: str, matching: Matching) -> str:
+    if not len(matching.query.identities):
+        return (
+            f"There is no {split} split to score. Raise data.{split}_fraction, or set train.evaluate=false."
         )
-    views = defaultdict(set)
-    for sample in dataset.gallery or dataset.query:
-        views[sample.identity].add(sample.camera or sample.path)
-    if not any(views[query.identity] - {query.camera or query.path} for query in dataset.query):
-        other = "an image from another camera" if dataset.query[0].camera else "another image"
-        raise UserError(
-            f"Nothing can be scored: no query in {dataset.root} has {other} of its identity to find. "
-            "Add some, or train with train.evaluate=false."
+    fault = f"No {split} query has another image of its identity to find ({matching.protocol}). Add some"
+    by_camera = ", set data.match_same_camera=true" if matching.protocol.startswith("standard") else ""
+    return f"{fault}{by_camera}, or train with train.evaluate=false."
+
+
+def inspect_dataset(
+    dataset: Dataset, data: DataConfig, scored: bool = True, trained: bool = True
+) -> Inspection:
+    """`scored` and `trained` say what it is wanted for. Images that will not be used are not opened."""
+    split, part = scored_part(dataset, data)
+    samples = (
+        [sample for _, group in dataset.splits() for sample in group]
+        if trained
+        else part.query + part.gallery
+    )
+    facts, faults = examine_files(dataset.root, (sample.path for sample in samples))
+    digests = {path: image.digest for path, image in facts.items()}
+    faults, notes = [*dataset.faults, *faults, *_box_faults(samples, facts)], []
+
+    leaks, conflicts = _repeats(dataset, digests)
+    if leaks and dataset.published:
+        notes.append(
+            f"The published split repeats {len(leaks):,} images across its sides. The first: {leaks[0]}"
         )
+    else:
+        faults += leaks
+    if conflicts:
+        notes.append(f"The same image has two identities: {some_of(conflicts)}.")
+
+    matching = Matching(part, data, digests)
+    if scored:
+        unmatched = [part.query[index].path for index in matching.unmatched_queries()]
+        if len(unmatched) == len(part.query):
+            faults.append(_no_match_fault(split, matching))
+        elif unmatched:
+            notes.append(
+                f"Skipped, with no possible match: {len(unmatched):,} ({some_of(unmatched, 10)})."
+            )
+    return Inspection(faults, notes, matching, digests)
+
+
+def leaks_between(datasets: Sequence[Dataset], inspections: Sequence[Inspection]) -> list[str]:
+    """Images that one dataset holds out and another trains on."""
+    faults = []
+    for (trained, trained_facts), (tested, tested_facts) in permutations(
+        zip(datasets, inspections, strict=True), 2
+    ):
+        pictures = {(trained_facts.digests[sample.path], sample.box): sample.path for sample in trained.train}
+        faults += [
+            f"{trained.root / path} in training and {tested.root / sample.path}, held out, are the same image."
+            for sample in tested.validation + tested.query + tested.gallery
+            if (path := pictures.get((tested_facts.digests[sample.path], sample.box)))
+        ]
+    return faults

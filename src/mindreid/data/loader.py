@@ -1,39 +1,19 @@
 """uint8 training batches, each a pure function of the seed, the step and the position in the global batch."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from collections.abc import Generator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from mindreid.config import Config
+from mindreid.data.ahead import map_ahead
 from mindreid.data.augment import DRAWS, augment
+from mindreid.data.colour import COLOUR_DRAWS, recolour
 from mindreid.data.images import load_image
-from mindreid.data.plan import plan_steps
-from mindreid.data.samples import Dataset, identities_of
+from mindreid.data.plan import Planner
+from mindreid.data.samples import Dataset
 
-_AUGMENT_STREAM = 1
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-def map_ahead(
-    work: Callable[[Item], Result], items: Iterable[Item], workers: int
-) -> Generator[Result, None, None]:
-    """`map`, with threads that keep a bounded number of results ready."""
-    if not workers:
-        yield from map(work, items)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+_AUGMENT_STREAM, _COLOUR_STREAM = 1, 4
 
 
 class Batch(NamedTuple):
@@ -44,11 +24,10 @@ class Batch(NamedTuple):
 class Loader:
     """Yields the `share` of each global batch that one rank trains on."""
 
-    def __init__(self, dataset: Dataset, config: Config, share: slice = slice(None)) -> None:
+    def __init__(self, datasets: Sequence[Dataset], config: Config, share: slice = slice(None)) -> None:
         self._config, self._share = config, share
-        self._paths = dataset.paths(dataset.train)
-        classes = {name: label for label, name in enumerate(identities_of(dataset.train))}
-        self._labels = np.array([classes[sample.identity] for sample in dataset.train], np.int32)
+        self.planner = Planner(datasets, config.data, config.train.seed)
+        self.crops = [crop for dataset in datasets for crop in dataset.crops(dataset.train)]
         height, width = config.data.image_size
         self._cache: dict[int, np.ndarray] = {}
         self._cache_capacity = config.data.cache_mb * 2**20 // (height * width * 3)
@@ -56,22 +35,25 @@ class Loader:
     def _image(self, index: int) -> np.ndarray:
         image = self._cache.get(index)
         if image is None:
-            image = load_image(self._paths[index], self._config.data)
+            image = load_image(self.crops[index], self._config.data)
             if len(self._cache) < self._cache_capacity:
                 self._cache[index] = image
         return image
 
+    def _draws(self, stream: int, step: int, count: int) -> list[list[float]]:
+        rng = np.random.default_rng([self._config.train.seed, stream, step])
+        return list(rng.random((self._config.data.batch_size, count))[self._share].tolist())
+
     def _batch(self, planned: tuple[int, np.ndarray]) -> Batch:
-        step, indices = planned
-        rng = np.random.default_rng([self._config.train.seed, _AUGMENT_STREAM, step])
-        all_draws = rng.random((len(indices), DRAWS))[self._share].tolist()
-        indices = indices[self._share]
-        images = [
-            augment(self._image(index), self._config.augment, draws)
-            for index, draws in zip(indices.tolist(), all_draws, strict=True)
-        ]
-        return Batch(np.stack(images), self._labels[indices])
+        step, indices, settings = planned[0], planned[1][self._share], self._config.augment
+        shapes, colours = (
+            self._draws(_AUGMENT_STREAM, step, DRAWS),
+            self._draws(_COLOUR_STREAM, step, COLOUR_DRAWS),
+        )
+        images = np.zeros((len(indices), *self._config.data.image_size, 3), np.uint8)
+        for index, target, shape, colour in zip(indices.tolist(), images, shapes, colours, strict=True):
+            augment(recolour(self._image(index), settings, colour), settings, shape, target)
+        return Batch(images, self.planner.labels[indices])
 
     def batches(self, steps: range) -> Generator[Batch, None, None]:
-        plan = plan_steps(self._labels, self._config.data, self._config.train.seed, steps)
-        return map_ahead(self._batch, plan, self._config.data.workers)
+        return map_ahead(self._batch, self.planner.steps(steps), self._config.data.workers)

@@ -1,18 +1,25 @@
-"""The sample table that every layout is read into, and its split."""
+"""The sample table that every format is read into."""
 
-import hashlib
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from mindreid.errors import UserError
+from mindreid.data.images import Box, Crop
+
+MODALITIES = ("visible", "infrared")
 
 
 class Sample(NamedTuple):
-    path: str  # relative to the dataset's root, with forward slashes
+    """Labels are text, and empty where unknown."""
+
+    path: str  # with forward slashes, and relative to the dataset's root wherever it lies below it
     identity: str
-    camera: str = ""  # empty where there are none
+    camera: str = ""
+    sequence: str = ""  # a track or a burst of this identity
+    modality: str = ""
+    box: Box | None = None
 
 
 def identities_of(samples: Iterable[Sample]) -> list[str]:
@@ -20,46 +27,33 @@ def identities_of(samples: Iterable[Sample]) -> list[str]:
     return sorted({sample.identity for sample in samples})
 
 
+def cameras_of(samples: Iterable[Sample]) -> set[str]:
+    return {sample.camera for sample in samples} - {""}
+
+
 @dataclass(frozen=True)
 class Dataset:
-    """Without a gallery, each query is matched against every other one. Without queries, it has no split."""
+    """Without queries it has no test split. Without a gallery, each query is matched against the others."""
 
     root: Path
     train: list[Sample]
     query: list[Sample] = field(default_factory=list)
     gallery: list[Sample] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)  # files that are not images
+    validation: list[Sample] = field(default_factory=list)  # matched against each other
+    spare: list[Sample] = field(default_factory=list)  # a benchmark's images that its protocol leaves out
+    distractor: str | None = None  # an identity name that stands for many individuals
+    family: str | None = None  # how names start in this split and in other splits of the same individuals
+    published: bool = False  # a benchmark of its published size, whose split is not the user's to mend
+    caveats: tuple[str, ...] = ()  # what a score on it must say
+    faults: tuple[str, ...] = ()  # found while reading, and reported with those in the images
 
-    def paths(self, samples: Iterable[Sample]) -> list[str]:
-        return [f"{self.root}/{sample.path}" for sample in samples]
+    def crops(self, samples: Iterable[Sample]) -> list[Crop]:
+        root = os.fspath(self.root)
+        return [Crop(os.path.join(root, sample.path), sample.box) for sample in samples]  # noqa: PTH118
 
     def splits(self) -> Iterator[tuple[str, list[Sample]]]:
-        yield from (("train", self.train), ("query", self.query), ("gallery", self.gallery))
-
-    def _holding_out(self, names: Collection[str]) -> "Dataset":
-        train = [sample for sample in self.train if sample.identity not in names]
-        return replace(self, train=train, query=[sample for sample in self.train if sample.identity in names])
-
-    def split(self, test_fraction: float, seed: int) -> "Dataset":
-        """Holds out a share of the identities, at least two, unless the data has a split of its own."""
-        if self.query or not test_fraction:
-            return self
-        names = identities_of(self.train)
-        # By hash, so that the choice depends on no library's generator.
-        names.sort(key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest())
-        return self._holding_out(set(names[: max(2, round(test_fraction * len(names)))]))
-
-    def unseen_by(self, trained: Collection[str]) -> "Dataset":
-        """Holds out every identity that a model did not train on, unless the data has a split of its own."""
-        if self.query:
-            return self
-        unseen = set(identities_of(self.train)) - set(trained)
-        if not unseen:
-            raise UserError(
-                f"The model was trained on every identity name in {self.root}, so none is left to score. "
-                "If these are other individuals with the same names, pass data.test_fraction=1."
-            )
-        return self._holding_out(unseen)
+        for name in ("train", "validation", "query", "gallery"):
+            yield name, getattr(self, name)
 
     def describe(self) -> str:
         parts = [

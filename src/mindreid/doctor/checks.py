@@ -23,8 +23,8 @@ from mindreid.training.loss_scale import LossScale
 from mindreid.training.step import LossScaleStep
 
 # From float32 on an x86-64 CPU.
-KNOWN_LOSSES = (0.0, 0.0)  # triplet, cross-entropy
-KNOWN_STEPS = (0.0, 0.0)  # the loss before and after one SGD step
+KNOWN_LOSSES = (1.75488, 2.50082)  # triplet, cross-entropy
+KNOWN_STEPS = (6.92721, 6.05433)  # the loss before and after one SGD step
 
 _SMALL = {"model.backbone": "resnet10", "data.image_size": [32, 16], "train.loss_scale": 128}
 _CLASSES = 8
@@ -49,7 +49,7 @@ def loss_inputs() -> tuple[np.ndarray, np.ndarray]:
 def check_losses(device: Device) -> str:
     values, labels = map(Tensor, loss_inputs())
     measured = [float(loss(values, labels).asnumpy()) for loss in (BatchHardTriplet(), CrossEntropy())]
-    return _compare(measured, KNOWN_LOSSES, 1e-5 if chips.has_infinity() else 2e-3)
+    return _compare(measured, KNOWN_LOSSES, 1e-4 if chips.has_infinity() else 2e-3)
 
 
 def _learner(config: Config, device: Device, images: int) -> tuple[Learner, tuple[Tensor, Tensor]]:

@@ -10,8 +10,8 @@ from PIL import Image
 
 from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import Config
+from mindreid.data.ahead import map_ahead
 from mindreid.data.images import ImageSource, load_image
-from mindreid.data.loader import map_ahead
 from mindreid.device import chips
 from mindreid.device.session import Device, prefer_native_convolution
 from mindreid.layers import Layers, LoweredLayers, NativeLayers
@@ -34,7 +34,7 @@ class Embedder:
     """
 
     def __init__(self, model: SavedModel, config: Config | None = None) -> None:
-        self.config = config or model.config
+        self.config, self.step = config or model.config, model.step
         lowered = Device(chips.current_target()).lowers(config or Config())
         if not lowered:
             prefer_native_convolution()

@@ -13,7 +13,7 @@ from mindreid.device import chips
 from mindreid.device.session import prefer_native_convolution
 from mindreid.embedding.embedder import Embedder, embedding_cell
 from mindreid.errors import RunError
-from mindreid.files import replacing
+from mindreid.files import prepare_output, replacing
 from mindreid.layers import NativeLayers
 
 CHECKED_BATCH_SIZES = (1, 3)
@@ -46,10 +46,9 @@ def export_mindir(model: SavedModel, path: Path) -> float:
     """Writes `path` only if the file, loaded back, matches the checkpoint. Returns the largest distance."""
     prefer_native_convolution()
     any_batch = Tensor(shape=[None, *model.config.data.image_size, 3], dtype=ms.uint8)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    prepare_output(path)
     # MindSpore refuses a name with a space or a Chinese character, and makes its files read-only.
     with replacing(path) as draft, tempfile.TemporaryDirectory() as scratch:
-        draft.touch()
         exported = Path(scratch, "model.mindir")
         ms.export(
             embedding_cell(model, NativeLayers()), any_batch, file_name=str(exported), file_format="MINDIR"

@@ -14,7 +14,7 @@ def _length(rows: Tensor) -> Tensor:
 
 def _largest(scores: Tensor, allowed: Tensor) -> Tensor:
     """Each row's allowed column with the largest score, or any column if none is allowed."""
-    below_all = ops.broadcast_to(scores.min() - 1, scores.shape)
+    below_all = ops.broadcast_to(ops.amin(scores) - 1, scores.shape)
     return ops.Argmax(1)(ops.select(allowed, scores, below_all))
 
 
@@ -45,7 +45,7 @@ class BatchHardTriplet(nn.Cell):
         if self.distance == "cosine":
             return -self.products(features, features)
         centred = features - features.mean(0)
-        centred = centred / _length(centred).max()
+        centred = centred / ops.amax(_length(centred))
         return ops.square(centred).sum(1) - 2 * self.products(centred, centred)
 
     def distance_to(self, features: Tensor, partners: Tensor) -> Tensor:

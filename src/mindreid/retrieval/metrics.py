@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from mindreid.errors import RunError, UserError
 
 _BLOCK_SIMILARITIES = 2**25
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True)
 class Features:
-    """A gallery image is dropped for a query that has both its identity and its view."""
-
     vectors: np.ndarray  # [N, D], compared by their dot product
-    identities: np.ndarray
-    views: np.ndarray  # the camera, or where there are none, the image itself
+    identities: np.ndarray  # [N]
+    views: np.ndarray  # [N, V], such as the camera and the sequence
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,29 @@ class Scores:
     skipped_queries: int
 
 
+def positives(
+    identities: np.ndarray, views: np.ndarray, gallery_identities: np.ndarray, gallery_views: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each query, the gallery images of its identity, and those of them that share none of its views."""
+    order = np.argsort(gallery_identities)
+    starts, stops = (np.searchsorted(gallery_identities, identities, side, order) for side in _SIDES)
+    for start, stop, view in zip(starts, stops, views, strict=True):
+        same = order[start:stop]
+        yield same, same[(gallery_views[same] != view).all(1)]
+
+
 def _positive_ranks(query: Features, gallery: Features) -> Iterator[np.ndarray]:
     """For each query with a positive, their ranks from 1. A tie ranks the negative first."""
-    by_identity = np.argsort(gallery.identities)
-    starts, stops = (
-        np.searchsorted(gallery.identities, query.identities, side, by_identity) for side in ("left", "right")
-    )
     block = max(1, _BLOCK_SIMILARITIES // max(1, len(gallery.vectors)))
-    for first in range(0, len(query.vectors), block):
-        for index, similarities in enumerate(query.vectors[first : first + block] @ gallery.vectors.T, first):
-            same = by_identity[starts[index] : stops[index]]
-            positives = np.sort(similarities[same[gallery.views[same] != query.views[index]]])[::-1]
-            if len(positives):
-                similarities[same] = -np.inf
-                rivals = np.sort(similarities[similarities >= positives[-1]])
-                yield len(rivals) - np.searchsorted(rivals, positives) + np.arange(1, len(positives) + 1)
+    firsts = range(0, len(query.vectors), block)
+    rows = (row for first in firsts for row in query.vectors[first : first + block] @ gallery.vectors.T)
+    matches = positives(query.identities, query.views, gallery.identities, gallery.views)
+    for similarities, (same, found) in zip(rows, matches, strict=True):
+        if len(found):
+            hits = np.sort(similarities[found])[::-1]
+            similarities[same] = -np.inf
+            rivals = np.sort(similarities[similarities >= hits[-1]])
+            yield len(rivals) - np.searchsorted(rivals, hits) + np.arange(1, len(hits) + 1)
 
 
 def score(query: Features, gallery: Features) -> Scores:

@@ -1,14 +1,17 @@
-"""What to train, checked as far as can be without MindSpore and without writing anything."""
+"""What to train, checked as far as can be without MindSpore and without writing in the run's folder."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from mindreid.checkpoint.model import checkpoint_steps
 from mindreid.config import Config
-from mindreid.data.checks import check_scorable
-from mindreid.data.layouts import read_dataset
-from mindreid.data.plan import steps_per_epoch
+from mindreid.data.checks import Inspection, inspect_dataset, leaks_between, refuse_faults
+from mindreid.data.formats import read_dataset
+from mindreid.data.plan import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
+from mindreid.data.splits import class_names, split_dataset
 from mindreid.errors import UserError
 from mindreid.models.pretrained import find_pretrained
 from mindreid.training.run_folder import RunFolder
@@ -19,19 +22,36 @@ MOST_STEPS = MOST_IDENTITIES = 2**24  # ranks exchange both as float32
 @dataclass(frozen=True)
 class Job:
     config: Config
-    dataset: Dataset
+    datasets: list[Dataset]
     identities: list[str]
     run: RunFolder
-    pretrained: Path | None  # None also when resuming
+    pretrained: Path | None = None  # None also when resuming
 
     @property
     def steps_per_epoch(self) -> int:
-        return steps_per_epoch(len(self.dataset.train), self.config.data)
+        return steps_per_epoch(self.datasets, self.config.data)
 
     @property
     def last_step(self) -> int:
         scheduled = self.config.train.epochs * self.steps_per_epoch
         return min(scheduled, self.config.train.max_steps or scheduled)
+
+    @property
+    def is_scored(self) -> bool:
+        data = self.config.data
+        holds_out = data.validation_fraction or (data.test_fraction and not data.train_on_all)
+        return self.config.train.evaluate and bool(holds_out or any(each.query for each in self.datasets))
+
+    @cached_property
+    def inspections(self) -> list[Inspection]:
+        """Decodes every image that has not been seen before, so the quick checks come first."""
+        return [inspect_dataset(dataset, self.config.data, self.is_scored) for dataset in self.datasets]
+
+    def check_data(self) -> None:
+        refuse_faults([fault for inspection in self.inspections for fault in inspection.faults])
+        refuse_faults(leaks_between(self.datasets, self.inspections))
+        for inspection in self.inspections:
+            inspection.require_usable()
 
 
 def _check_shares(config: Config, ranks: int) -> None:
@@ -62,10 +82,10 @@ def _check_shares(config: Config, ranks: int) -> None:
 def _check_identities(job: Job, ranks: int) -> None:
     count, needed = len(job.identities), job.config.data.ids_per_batch
     if count < needed:
-        held_out = len(identities_of(job.dataset.query))
+        held_out = sum(len(identities_of(each.query + each.validation)) for each in job.datasets)
         mend = f"Set data.ids_per_batch={count} or fewer" if count >= 2 else "Add identities"
         raise UserError(
-            f"Too few identities: a batch takes {needed} (data.ids_per_batch), but {job.dataset.root} has "
+            f"Too few identities: a batch takes {needed} (data.ids_per_batch), but the data has "
             f"{count} to train on, and {held_out} held out for scoring. {mend}."
         )
     if job.config.parallel.shard_classifier and count < ranks:
@@ -78,14 +98,18 @@ def _check_identities(job: Job, ranks: int) -> None:
         )
 
 
-def prepare_job(config: Config, data_dir: Path, output_dir: Path, ranks: int = 1) -> Job:
+def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks: int = 1) -> Job:
     _check_shares(config, ranks)
-    dataset = read_dataset(data_dir).split(config.data.test_fraction, config.data.split_seed)
-    job = Job(config, dataset, identities_of(dataset.train), RunFolder(output_dir), None)
+    if len({source.resolve() for source in sources}) < len(sources):
+        raise UserError("The same --data_dir is given twice.")
+    datasets = [split_dataset(read_dataset(source, config.data), config.data) for source in sources]
+    job = Job(config, datasets, class_names(datasets), RunFolder(output_dir))
+    if any(dataset.faults for dataset in datasets):
+        job.check_data()  # which raises, with the images' faults as well
     _check_identities(job, ranks)
-    if config.train.evaluate:
-        check_scorable(dataset)
-    job.run.check_continues(config, dataset)
+    for dataset in datasets:
+        check_sampler(dataset, config.data)
+    job.run.check_continues(config, datasets)
     if config.model.pretrained and not (checkpoint_steps(output_dir) or job.run.model.exists()):
-        return Job(config, dataset, job.identities, job.run, find_pretrained(config.model.pretrained))
+        return replace(job, pretrained=find_pretrained(config.model.pretrained))
     return job

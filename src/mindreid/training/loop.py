@@ -74,7 +74,7 @@ def _refuse_untrained(learner: Learner, steps: int) -> None:
 def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange, start: int) -> None:
     """Trains from `start` to the job's last step, and leaves a checkpoint there."""
     train, ranks, steps = job.config.train, exchange.ranks, range(start, job.last_step)
-    loader = Loader(job.dataset, job.config, ranks.share(job.config.data.batch_size))
+    loader = Loader(job.datasets, job.config, ranks.share(job.config.data.batch_size))
     with ExitStack() as stack:
         batches = stack.enter_context(closing(loader.batches(steps)))
         inputs = (tuple(map(Tensor.from_numpy, batch)) for batch in batches)

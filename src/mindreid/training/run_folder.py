@@ -1,8 +1,12 @@
 """A run's folder: what it holds, who may write in it, and whether a command continues it."""
 
+import csv
 import json
-from collections.abc import Iterator
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +15,19 @@ from filelock import FileLock, Timeout
 
 from mindreid.checkpoint.model import CHECKPOINTS_FOLDER, MODEL_FILE, checkpoint_steps
 from mindreid.config import Config, dump_config, load_config
+from mindreid.data.formats.manifest import COLUMNS, manifest_rows
 from mindreid.data.plan import steps_per_epoch
 from mindreid.data.samples import Dataset
 from mindreid.errors import UserError, some_of
-from mindreid.files import write_text
+from mindreid.files import replacing, write_text
 from mindreid.training.schedule import learning_rates
 
 # These cannot change what was already trained.
 _FREE_KEYS = (
     "data.workers",
     "data.cache_mb",
+    "data.score_on",
+    "data.match_same_camera",
     "device.",
     "train.max_steps",
     "train.log_every",
@@ -34,27 +41,60 @@ _FREE_KEYS = (
 _SCHEDULE_KEYS = ("train.epochs", "schedule.")
 _MEND = "Use another --output_dir, or repeat that run's command to continue it."
 
+_ENCODING, _ERRORS = "utf-8-sig", "surrogateescape"  # Excel needs the byte-order mark
 
-def _rows(dataset: Dataset) -> list[tuple[str, ...]]:
-    return [(*sample, split) for split, samples in dataset.splits() for sample in samples]
+
+def _write_split(path: Path, dataset: Dataset) -> None:
+    """A manifest that works from anywhere. Its `name` column is the path, whatever the mount."""
+    root = os.fspath(dataset.root.resolve())
+    with replacing(path) as draft, draft.open("w", newline="", encoding=_ENCODING, errors=_ERRORS) as file:
+        table = csv.writer(file)
+        table.writerow([*COLUMNS, "name"])
+        paths = (sample.path for _, samples in dataset.splits() for sample in samples)
+        for name, row in zip(paths, manifest_rows(dataset), strict=True):
+            table.writerow([posixpath.join(root, name), *row[1:], row[0]])
+
+
+def _data_changes(path: Path, dataset: Dataset) -> list[str]:
+    def stored() -> Iterator[list[str]]:
+        with path.open(newline="", encoding=_ENCODING, errors=_ERRORS) as file:
+            yield from ([row[-1], *row[1:-1]] for row in islice(csv.reader(file), 1, None))
+
+    if all(before == now for before, now in zip_longest(stored(), manifest_rows(dataset))):
+        return []
+    before, now = ({tuple(row) for row in rows} for rows in (stored(), manifest_rows(dataset)))
+    old_names, new_names = ({row[0] for row in rows} for rows in (before, now))
+    changes = {
+        "added": new_names - old_names,
+        "missing": old_names - new_names,
+        "with another label, box or split": {row[0] for row in before ^ now} & old_names & new_names,
+    }
+    found = [f"Images {kind}: {some_of(sorted(names))}." for kind, names in changes.items() if names]
+    return found or ["The images are listed in another order."]
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
-        self.samples = path / "samples.json"
         self.metrics = path / "metrics.jsonl"
-        self.scores = path / "scores.json"
         self.model = path / MODEL_FILE
+        self.checkpoints = path / CHECKPOINTS_FOLDER
         self.logs = path / "logs"
+        self.lock = path / ".lock"
+
+    def split(self, index: int) -> Path:
+        return self.path / (f"split-{index + 1}.csv" if index else "split.csv")
+
+    def scores(self, index: int) -> Path:
+        return self.path / (f"scores-{index + 1}.json" if index else "scores.json")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system frees the lock when its process dies, however that happens."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+            lock = FileLock(self.lock).acquire(blocking=False)
         except Timeout:
             raise UserError(
                 f"Another job is running in {self.path}. Stop it, or use another --output_dir."
@@ -62,10 +102,12 @@ class RunFolder:
         with lock:
             yield
 
-    def _recipe_changes(self, config: Config, images: int) -> list[str]:
+    def _recipe_changes(self, config: Config, datasets: Sequence[Dataset]) -> list[str]:
         stored = load_config(self.config)
         done = max(checkpoint_steps(self.path), default=None)
-        rates = [learning_rates(each, steps_per_epoch(images, each.data))[:done] for each in (stored, config)]
+        rates = [
+            learning_rates(each, steps_per_epoch(datasets, each.data))[:done] for each in (stored, config)
+        ]
         free = _FREE_KEYS + (_SCHEDULE_KEYS if np.array_equal(rates[0], rates[1]) else ())
         before = stored.flat()
         return [
@@ -74,36 +116,36 @@ class RunFolder:
             if value != before[key] and not key.startswith(free)
         ]
 
-    def _data_changes(self, dataset: Dataset) -> list[str]:
-        before = {row[0]: tuple(row) for row in json.loads(self.samples.read_bytes())["rows"]}
-        now = {row[0]: row for row in _rows(dataset)}
-        changes = {
-            "added": [path for path in now if path not in before],
-            "missing": [path for path in before if path not in now],
-            "with another label or split": [path for path in now if before.get(path, now[path]) != now[path]],
-        }
-        return [f"Images {kind}: {some_of(paths)}." for kind, paths in changes.items() if paths]
-
-    def check_continues(self, config: Config, dataset: Dataset) -> None:
+    def check_continues(self, config: Config, datasets: Sequence[Dataset]) -> None:
         """Refuses a folder that holds anything but this same run."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"--output_dir {self.path} is a file, not a folder.")
-        if not (self.samples.exists() and self.config.exists()):
-            ours = (self.config, self.metrics, self.scores, self.model, self.path / CHECKPOINTS_FOLDER)
+        if not (self.config.exists() and self.split(0).exists()):
+            ours = [self.config, self.split(0), self.metrics, self.scores(0), self.model, self.checkpoints]
+            # A job that died while it wrote its splits has left only those, and its lock file.
+            ours = ours[2:] if self.lock.exists() and not self.config.exists() else ours
             if found := [path.name for path in ours if path.exists()]:
                 raise UserError(f"{self.path} already holds {some_of(found)}. Use another --output_dir.")
-        elif changes := self._recipe_changes(config, len(dataset.train)) + self._data_changes(dataset):
+            return
+        changes = self._recipe_changes(config, datasets)
+        stored = next(index for index in count() if not self.split(index).exists())
+        if stored != len(datasets):
+            changes.append(f"The number of datasets was {stored}, and is now {len(datasets)}.")
+        for index, dataset in enumerate(datasets[:stored]):
+            changes += _data_changes(self.split(index), dataset)
+        if changes:
             raise UserError("\n".join([f"{self.path} holds another run.", *changes, _MEND]))
 
-    def begin(self, config: Config, dataset: Dataset, step: int) -> None:
+    def begin(self, config: Config, datasets: Sequence[Dataset], step: int) -> None:
         """Records the run, and drops the log lines of any steps after `step`, which will be taken again."""
-        table = {"columns": ["path", "identity", "camera", "split"], "rows": _rows(dataset)}
-        write_text(self.samples, json.dumps(table))
-        write_text(self.config, dump_config(config))
+        with replacing(self.config) as draft:  # last, so that it marks a folder whose splits are whole
+            draft.write_text(dump_config(config), encoding="utf-8")
+            for index, dataset in enumerate(datasets):
+                _write_split(self.split(index), dataset)
+                self.scores(index).unlink(missing_ok=True)
         lines = self.metrics.read_text().splitlines(keepends=True) if self.metrics.exists() else []
         kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]
         write_text(self.metrics, "".join(kept))
-        self.scores.unlink(missing_ok=True)
 
     def log(self, record: dict[str, Any]) -> None:
         with self.metrics.open("a") as file:

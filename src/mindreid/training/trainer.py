@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from mindreid.checkpoint.model import MODEL_FILE, SavedModel, checkpoint_folder, load_model
 from mindreid.checkpoint.state import newest_intact_step, read_checkpoint
 from mindreid.checkpoint.tensors import DamagedFile
-from mindreid.data.checks import check_images
 from mindreid.device.collectives import Exchange
 from mindreid.device.session import Device
+from mindreid.embedding import Embedder
 from mindreid.errors import UserError
 from mindreid.evaluation import Evaluation, evaluate
 from mindreid.files import replacing, write_text
@@ -77,7 +77,8 @@ def _starting_step(job: Job) -> int:
 def _announce(job: Job, device: Device, start: int) -> None:
     config, ranks = job.config, device.ranks.size
     mixed = device.mixed_precision(config)
-    log.info("Data: %s.", job.dataset.describe())
+    for dataset in job.datasets:
+        log.info("Data: %s.", dataset.describe())
     log.info(
         "Training %s at %dx%d on %d x %s (%s, %s layers): %d images a batch, %d images a card, %d steps.",
         config.model.backbone,
@@ -96,10 +97,7 @@ def _announce(job: Job, device: Device, start: int) -> None:
 
 def _train(job: Job, encoder: Encoder, device: Device, exchange: Exchange, start: int) -> None:
     _announce(job, device, start)
-    config, dataset = job.config, job.dataset
-    paths = dataset.paths(dataset.train + (dataset.query + dataset.gallery if config.train.evaluate else []))
-    check_images(paths[device.ranks.share(len(paths))])
-    exchange([0])  # so nothing is written if any rank found damage
+    config = job.config
     rates = learning_rates(config, job.steps_per_epoch)
     learner = Learner(encoder, config, len(job.identities), rates, device)
     if start:
@@ -107,17 +105,27 @@ def _train(job: Job, encoder: Encoder, device: Device, exchange: Exchange, start
     elif device.ranks.size > 1:
         learner.broadcast_weights()
     if device.ranks.leads:
-        job.run.begin(config, dataset, start)
+        job.run.begin(config, job.datasets, start)
     take_steps(job, learner, rates, exchange, start)
 
 
-def train(job: Job, device: Device) -> Evaluation | None:
-    """Returns the score on rank 0, unless the recipe skips it."""
+def _score(job: Job, device: Device) -> list[Evaluation]:
+    embedder, results = Embedder(load_model(job.run.path), job.config), []
+    for index, (dataset, inspection) in enumerate(zip(job.datasets, job.inspections, strict=True)):
+        if result := evaluate(embedder, dataset, inspection.matching, device.ranks):
+            write_text(job.run.scores(index), result.as_json())
+            results.append(result)
+    return results
+
+
+def train(job: Job, device: Device) -> list[Evaluation]:
+    """Returns each dataset's score on rank 0, unless nothing is to be scored."""
     run, leads, exchange = job.run, device.ranks.leads, Exchange(device.ranks)
     encoder = first_encoder(job, device)
+    job.check_data()
     with run.locked() if leads else nullcontext():
         if leads:
-            run.check_continues(job.config, job.dataset)  # another job may have come and gone since
+            run.check_continues(job.config, job.datasets)  # another job may have come and gone since
         if device.ranks.size > 1:
             _check_folder_is_shared(run, exchange)
         start = int(exchange([_starting_step(job) if leads else 0])[0, 0])
@@ -131,9 +139,4 @@ def train(job: Job, device: Device) -> Evaluation | None:
                 shutil.copyfile(checkpoint_folder(run.path, reached) / MODEL_FILE, draft)
         log.info("The model is %s.", run.model)
         exchange([0])
-        if not job.config.train.evaluate:
-            return None
-        result = evaluate(load_model(run.path), job.dataset, job.config, device)
-        if result:
-            write_text(run.scores, result.as_json())
-        return result
+        return _score(job, device) if job.is_scored else []

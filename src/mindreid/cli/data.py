@@ -1,0 +1,54 @@
+"""`mindreid data`: a dataset as training would see it, and all that is wrong with it."""
+
+import json
+import logging
+from argparse import Namespace
+
+from mindreid.config import load_config, make_config, parse_overrides
+from mindreid.data.checks import inspect_dataset, refuse_faults
+from mindreid.data.formats import read_dataset
+from mindreid.data.samples import Dataset, cameras_of, identities_of
+from mindreid.data.splits import split_dataset
+from mindreid.files import prepare_output, write_text
+
+log = logging.getLogger(__name__)
+
+
+def _counts(dataset: Dataset) -> dict[str, dict[str, int]]:
+    splits = dict(dataset.splits()) | {"gallery": dataset.gallery or dataset.query}
+    return {
+        name: {
+            "images": len(samples),
+            "identities": len(identities_of(samples)),
+            "cameras": len(cameras_of(samples)),
+        }
+        for name, samples in splits.items()
+        if samples or name != "validation"
+    }
+
+
+def run(arguments: Namespace) -> None:
+    words = arguments.overrides
+    data = (
+        load_config(arguments.config, words) if arguments.config else make_config(parse_overrides(words))
+    ).data
+    if arguments.json:
+        prepare_output(arguments.json)
+    dataset = split_dataset(read_dataset(arguments.data_dir, data), data)
+    counts = _counts(dataset)
+    log.info("%-12s%12s%12s%12s", "split", "images", "identities", "cameras")
+    for name, row in counts.items():
+        log.info("%-12s%12s%12s%12s", name, *(f"{count:,}" for count in row.values()))
+
+    scored = bool(dataset.query or dataset.validation)
+    inspection = inspect_dataset(dataset, data, scored)
+    notes = inspection.notes + (inspection.matching.caveats if scored else [])
+    protocol = inspection.matching.protocol if scored else None
+    log.info("Protocol: %s.", protocol or "none, as nothing is held out")
+    for note in notes:
+        log.info("Note: %s", note)
+    if arguments.json:
+        report = counts | {"protocol": protocol, "notes": notes, "faults": inspection.faults}
+        write_text(arguments.json, json.dumps(report, indent=2, ensure_ascii=False) + "\n")
+    refuse_faults(inspection.faults, most=None)
+    log.info("No faults.")

@@ -1,0 +1,189 @@
+"""The standard benchmarks, each as it unpacks."""
+
+import logging
+import re
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mindreid.config.schema import DataConfig
+from mindreid.data.formats.tree import images_below, subfolders
+from mindreid.data.samples import Dataset, Sample
+from mindreid.data.splits import seeded_order
+from mindreid.errors import UserError, some_of
+
+log = logging.getLogger(__name__)
+
+_NUMBERED_NAME = re.compile(r"(-?\d+)_c(\d+)", re.IGNORECASE)
+# Training and query images of Market-1501, CUHK03-NP (two), MSMT17, VeRi-776, SYSU-MM01, RegDB and VehicleID.
+_PUBLISHED_SIZES = {
+    (12936, 3368),
+    (7365, 1400),
+    (7368, 1400),
+    (30248, 11659),
+    (37778, 1678),
+    (34167, 3803),
+    (2060 * 2, 2060),
+    *((113346, images - ids) for images, ids in ((6493, 800), (13377, 1600), (19777, 2400))),
+}
+
+
+def _variant(data: DataConfig, choices: Sequence[object], meaning: str, default: object = None) -> str:
+    names, chosen = [str(choice) for choice in choices], data.variant or default
+    if str(chosen) not in names:
+        raise UserError(f"Choose {meaning} with data.variant, one of: {', '.join(names)}.")
+    return str(chosen)
+
+
+def _listed(path: Path, parse: Callable[..., Sample]) -> list[Sample]:
+    """A sample from the words of each line."""
+    samples = []
+    for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
+        try:
+            samples += [parse(*line.split())] if line.strip() else []
+        except (IndexError, TypeError, ValueError):
+            raise UserError(f"{path}, line {number}, is not as the benchmark ships it: '{line}'.") from None
+    return samples
+
+
+def _one_of_each(samples: list[Sample], group: Callable[[Sample], Hashable], seed: int) -> set[Sample]:
+    shuffled = sorted(samples, key=lambda sample: seeded_order(seed, sample.path))
+    return set({group(sample): sample for sample in shuffled}.values())
+
+
+def _numbered(root: Path, *names: str) -> Dataset:
+    """Three folders of files named `0001_c1...`. Identity -1 is junk, and 0 a distractor."""
+    present, faults = subfolders(root), []
+    splits: list[list[Sample]] = [[] for _ in names]
+    for name, samples in zip(names, splits, strict=True):
+        for path in images_below(root, present[name]) if name in present else ():
+            if not (match := _NUMBERED_NAME.match(path.rpartition("/")[2])):
+                faults.append(f"{path} is not named as IDENTITY_cCAMERA..., like 0001_c1s1_001051_00.jpg.")
+            elif int(match[1]) != -1:
+                samples.append(Sample(path, f"{int(match[1]):04d}", str(int(match[2]))))
+    for name, samples in zip(names, splits, strict=True):
+        if not samples and (name in present or (name != names[0] and (splits[1] or splits[2]))):
+            faults.append(f"There are no images in {root / name}.")
+    return Dataset(root, splits[0], splits[1], splits[2], distractor="0000", faults=tuple(faults))
+
+
+def _market(root: Path, data: DataConfig) -> Dataset:
+    return _numbered(root, "bounding_box_train", "query", "bounding_box_test")
+
+
+def _veri(root: Path, data: DataConfig) -> Dataset:
+    return _numbered(root, "image_train", "image_query", "image_test")
+
+
+def _cuhk03(root: Path, data: DataConfig) -> Dataset:
+    present = [name for name in ("detected", "labeled") if (root / name).is_dir()]
+    return _market(
+        root / _variant(data, present, "CUHK03-NP's boxes", present[0] if len(present) == 1 else None), data
+    )
+
+
+def _msmt17(root: Path, data: DataConfig) -> Dataset:
+    def read(name: str, side: str) -> list[Sample]:
+        folder = f"mask_{side}_v2" if (root / f"mask_{side}_v2").is_dir() else side
+
+        def parse(path: str, label: str) -> Sample:  # both sides count their identities from 0
+            return Sample(f"{folder}/{path}", f"{side}-{int(label):04d}", str(int(path.split("_")[2])))
+
+        return _listed(root / f"list_{name}.txt", parse)
+
+    train, query, gallery = read("train", "train"), read("query", "test"), read("gallery", "test")
+    return Dataset(root, train, query, gallery, spare=read("val", "train"))
+
+
+def _vehicle_id(root: Path, data: DataConfig) -> Dataset:
+    def read(name: str) -> list[Sample]:
+        return _listed(
+            root / "train_test_split" / name, lambda stem, label: Sample(f"image/{stem}.jpg", label)
+        )
+
+    sizes = sorted(
+        (path.stem.split("_")[2] for path in root.glob("train_test_split/test_list_*.txt")), key=len
+    )
+    test = read(f"test_list_{_variant(data, sizes, 'the identities in the test list', 800)}.txt")
+    drawn = _one_of_each(test, lambda sample: sample.identity, data.split_seed)
+    query, gallery = [s for s in test if s not in drawn], [s for s in test if s in drawn]
+    caveat = "One gallery draw: VehicleID's published scores average ten."
+    return Dataset(root, read("train_list.txt"), query, gallery, caveats=(caveat,))
+
+
+def _sysu(root: Path, data: DataConfig) -> Dataset:
+    samples = [
+        Sample(path, path.split("/")[1], str(camera), modality="infrared" if camera in (3, 6) else "visible")
+        for camera in range(1, 7)
+        for path in images_below(root, f"cam{camera}")
+    ]
+
+    def of(*lists: str) -> list[Sample]:
+        text = " ".join((root / "exp" / f"{name}_id.txt").read_text("utf-8-sig") for name in lists)
+        identities = {number.zfill(4) for number in re.findall(r"\d+", text)}
+        return [sample for sample in samples if sample.identity in identities]
+
+    query, visible = ([s for s in of("test") if s.modality == kind] for kind in ("infrared", "visible"))
+    drawn = _one_of_each(visible, lambda sample: (sample.identity, sample.camera), data.split_seed)
+    gallery, spare = [s for s in visible if s in drawn], [s for s in visible if s not in drawn]
+    caveat = "One single-shot gallery draw under the standard rule, not SYSU-MM01's official protocol."
+    return Dataset(root, of("train", "val"), query, gallery, spare=spare, caveats=(caveat,))
+
+
+def _regdb(root: Path, data: DataConfig) -> Dataset:
+    trial = _variant(data, range(1, 11), "RegDB's trial", 1)
+
+    def read(side: str, camera: str) -> list[Sample]:
+        modality = "infrared" if camera == "thermal" else "visible"
+        return _listed(
+            root / "idx" / f"{side}_{camera}_{trial}.txt",
+            lambda path, label: Sample(
+                path, f"regdb{trial}-{side}-{int(label):03d}", camera, modality=modality
+            ),
+        )
+
+    train = read("train", "visible") + read("train", "thermal")
+    caveat = f"RegDB trial {trial}, visible to thermal."
+    return Dataset(
+        root, train, read("test", "visible"), read("test", "thermal"), family="regdb", caveats=(caveat,)
+    )
+
+
+# Each with patterns of which any one marks its folder.
+_BENCHMARKS: dict[str, tuple[Callable[[Path, DataConfig], Dataset], tuple[str, ...]]] = {
+    "Market-1501's layout": (_market, ("bounding_box_train", "bounding_box_test")),
+    "CUHK03-NP": (_cuhk03, ("detected/bounding_box_train", "labeled/bounding_box_train")),
+    "MSMT17": (_msmt17, ("list_gallery.txt",)),
+    "VeRi-776": (_veri, ("image_train", "image_query")),
+    "VehicleID": (_vehicle_id, ("train_test_split/train_list.txt",)),
+    "SYSU-MM01": (_sysu, ("exp/test_id.txt",)),
+    "RegDB": (_regdb, ("idx/train_thermal_1.txt",)),
+}
+_MOST_NEIGHBOURS = 100  # a folder with more holds identities, not datasets
+
+
+def _recognise(folder: Path) -> str | None:
+    present = subfolders(folder)
+    for name, (_, marks) in _BENCHMARKS.items():
+        if any(mark in present or (folder / mark).exists() for mark in marks):
+            return name
+    return None
+
+
+def read_benchmark(folder: Path, data: DataConfig) -> Dataset | None:
+    """The benchmark in `folder`, or in its one subfolder that holds any."""
+    children = [folder / name for name in subfolders(folder).values()]
+    candidates = [folder] if _recognise(folder) or len(children) > _MOST_NEIGHBOURS else children
+    found = {root: name for root in candidates if (name := _recognise(root))}
+    if len(found) > 1:
+        raise UserError(
+            f"There are several datasets in {folder}. Give one as --data_dir: {some_of(list(found), 8)}."
+        )
+    if not found:
+        return None
+    ((root, name),) = found.items()
+    log.info("Reading %s as %s.", root, name)
+    dataset = _BENCHMARKS[name][0](root, data)
+    if dataset.spare and not data.train_on_all:
+        log.info("Its protocol leaves out %d images. data.train_on_all=true uses them.", len(dataset.spare))
+    return replace(dataset, published=(len(dataset.train), len(dataset.query)) in _PUBLISHED_SIZES)

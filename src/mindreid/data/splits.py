@@ -1,0 +1,101 @@
+"""Holds identities out, so that no image, track or individual is on both sides."""
+
+import hashlib
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from mindreid.config.schema import DataConfig
+from mindreid.data.samples import Dataset, Sample, identities_of
+from mindreid.errors import UserError, some_of
+
+log = logging.getLogger(__name__)
+
+_OTHER_INDIVIDUALS = "If these are other individuals with the same names, pass data.test_fraction=1."
+
+
+def seeded_order(seed: int, name: str) -> bytes:
+    """A sort key that shuffles, and depends on no library's generator."""
+    return hashlib.sha256(ascii((seed, name)).encode()).digest()
+
+
+def _partition(samples: list[Sample], held_out: Collection[str]) -> tuple[list[Sample], list[Sample]]:
+    kept = [sample for sample in samples if sample.identity not in held_out]
+    return kept, [sample for sample in samples if sample.identity in held_out]
+
+
+def _hold_out(samples: list[Sample], fraction: float, seed: int) -> tuple[list[Sample], list[Sample]]:
+    """Takes a share of the identities, at least two. Those with one image go last: they have no match."""
+    counts = Counter(sample.identity for sample in samples)
+    names = sorted(counts, key=lambda name: (counts[name] == 1, seeded_order(seed, name)))
+    return _partition(samples, set(names[: max(2, round(fraction * len(names)))]))
+
+
+def split_dataset(dataset: Dataset, data: DataConfig) -> Dataset:
+    """Makes the splits that the recipe asks for and that the data lacks."""
+    if data.train_on_all:
+        everything = [sample for _, samples in dataset.splits() for sample in samples] + dataset.spare
+        train = [sample for sample in dict.fromkeys(everything) if sample.identity != dataset.distractor]
+        dataset = replace(dataset, train=train, query=[], gallery=[], validation=[], spare=[])
+    elif data.test_fraction and not dataset.query:
+        train, test = _hold_out(dataset.train, data.test_fraction, data.split_seed)
+        dataset = replace(dataset, train=train, query=test)
+    if data.validation_fraction and not dataset.validation:
+        train, validation = _hold_out(dataset.train, data.validation_fraction, data.split_seed)
+        dataset = replace(dataset, train=train, validation=validation)
+    return dataset
+
+
+def class_names(datasets: Sequence[Dataset]) -> list[str]:
+    """In the order of their classes. With several datasets, each name starts with its dataset's number."""
+    if len(datasets) == 1:
+        return identities_of(datasets[0].train)
+    return [f"{n}:{name}" for n, dataset in enumerate(datasets, 1) for name in identities_of(dataset.train)]
+
+
+def _by_dataset(names: Sequence[str]) -> list[set[str]]:
+    """The sets of names that `class_names` may have been given."""
+    groups = defaultdict(set)
+    for number, colon, name in (name.partition(":") for name in names):
+        if colon and number.isdecimal():
+            groups[number].add(name)
+    return [set(names), *groups.values()]
+
+
+def split_unseen(dataset: Dataset, data: DataConfig, trained: Sequence[str]) -> Dataset:
+    """For scoring a model that trained on `trained` under `data`: the run's split, if this is its data."""
+    groups, as_in_the_run = _by_dataset(trained), split_dataset(dataset, data)
+    if set(identities_of(as_in_the_run.train)) in groups:
+        if not (as_in_the_run.query or as_in_the_run.validation):
+            raise UserError(f"The model trained on every identity in {dataset.root}. {_OTHER_INDIVIDUALS}")
+        return as_in_the_run
+    known = set().union(*groups)
+    if dataset.family and any(name.startswith(dataset.family) for name in known):
+        raise UserError("The model trained on another trial's split, which has this one's test identities.")
+    if dataset.query:
+        # Benchmarks all number their identities from 0, so there equal names are no sign of anything.
+        shared = (
+            known.intersection(identities_of(dataset.query))
+            if data.train_on_all or not dataset.published
+            else ()
+        )
+        caveat = (
+            f"Closed-set, unless only the names are the same: the model trained on {some_of(sorted(shared))}."
+        )
+        return replace(dataset, caveats=(*dataset.caveats, caveat)) if shared else dataset
+    unseen, seen = _partition(dataset.train, known)
+    if not unseen:
+        raise UserError(f"The model trained on every identity in {dataset.root}. {_OTHER_INDIVIDUALS}")
+    if seen:
+        log.info(
+            "Left out, as the model trained on them: %s. %s", some_of(identities_of(seen)), _OTHER_INDIVIDUALS
+        )
+    return replace(dataset, train=seen, query=unseen)
+
+
+def scored_part(dataset: Dataset, data: DataConfig) -> tuple[str, Dataset]:
+    """The name of the split to score, and the dataset with that split as its queries and gallery."""
+    if data.score_on == "validation" or (data.score_on == "auto" and dataset.validation):
+        return "validation", replace(dataset, query=dataset.validation, gallery=[], caveats=())
+    return "test", dataset
