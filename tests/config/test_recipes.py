@@ -18,10 +18,12 @@ def test_a_recipe_overrides_its_base_and_words_override_both():
     assert (config.model.backbone, config.schedule.milestones) == ("resnet18", (40, 70))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_reads_recipes_as_editors_save_them(tmp_path, encoding):
-    (tmp_path / "r.yaml").write_bytes("# 行人\r\ndata:\r\n\r\noptimizer:\r\n  lr: 1E-3\r\n".encode(encoding))
-    assert load_config(tmp_path / "r.yaml").flat() == Config().flat() | {"optimizer.lr": 1e-3}
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+def test_reads_recipes_as_people_type_and_save_them(tmp_path, encoding):
+    text = "# 行人重识别\r\ndata:\r\n\r\nOptimizer:\r\n\tLR: 1E-3\r\n\tname: SGD\r\nmodel.pretrained: 权重/模型\r\n"
+    (tmp_path / "r.yaml").write_bytes(text.encode(encoding))
+    expected = {"optimizer.lr": 1e-3, "optimizer.name": "sgd", "model.pretrained": "权重/模型"}
+    assert load_config(tmp_path / "r.yaml").flat() == Config().flat() | expected
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,8 @@ def test_refuses_a_bad_word(word, message):
         ("base: r.yaml\n", "its own base"),
         ("base: absent.yaml\n", "no recipe at"),
         ("- 1\n", "not a recipe"),
+        ("", "not a recipe"),
+        ("train: {seed: 1}\ntrain.seed: 2\n", "'train.seed' is repeated"),
     ],
 )
 def test_refuses_a_bad_file(tmp_path, text, message):

@@ -101,3 +101,19 @@ def test_a_runs_split_is_a_manifest_whose_names_stay_text(tmp_path):
         assert made.crops(ours) == saved.crops(theirs)
         assert [sample.identity for sample in ours] == [sample.identity for sample in theirs]
     assert set(job.identities) < set(names)
+
+
+@pytest.mark.parametrize(
+    ("row", "width"),
+    [
+        ("a,1,0,0,123.456,9", 123),
+        ("a;1;0;0;1300,25;9", 1300),
+        ("a;1;0;0;1.300;9", None),
+        ("a\t1\t0\t0\t1,300\t9", None),
+    ],
+)
+def test_a_number_that_could_be_thousands_is_refused(tmp_path, row, width):
+    (tmp_path / "m.csv").write_text(row[1].join(["path", "identity", *"xywh"]) + f"\n{row}")
+    dataset = read_manifest(tmp_path / "m.csv")
+    assert [sample.box[2] for sample in dataset.train] == ([width] if width else [])
+    assert ["decimals or thousands" in fault for fault in dataset.faults] == ([] if width else [True])

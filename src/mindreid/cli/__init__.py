@@ -1,6 +1,7 @@
 """Arguments in, messages and exit codes out."""
 
 import importlib
+import io
 import logging
 import os
 import signal
@@ -18,6 +19,8 @@ def _set_up_output() -> None:
     # MindSpore warns about its own use of its own deprecated operators. GLOG_v=2 brings that back.
     os.environ.setdefault("GLOG_v", "3")
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # we have a pixel limit of our own
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be in any encoding
     logger = logging.getLogger("mindreid")
     logger.handlers = [logging.StreamHandler(sys.stdout)]
     logger.propagate = False

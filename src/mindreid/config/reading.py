@@ -12,16 +12,20 @@ from pydantic import ValidationError
 
 from mindreid.config.schema import Config
 from mindreid.errors import UserError
+from mindreid.files import read_text
+
+_MOST_BYTES = 2**20
 
 
 class _RecipeLoader(yaml.SafeLoader):
     """Reads `3e-4` as a number and refuses a repeated key; PyYAML alone does neither."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value).lower()) in seen:
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is repeated", problem_mark=key.start_mark)
+            seen.add(name)
         return super().construct_mapping(node, deep)
 
 
@@ -30,7 +34,7 @@ _RecipeLoader.add_implicit_resolver(
 )
 
 
-def _parse(text: str | bytes, source: object) -> Any:
+def _parse(text: str, source: object) -> Any:
     try:
         return yaml.load(text, _RecipeLoader)
     except yaml.YAMLError as error:
@@ -38,8 +42,9 @@ def _parse(text: str | bytes, source: object) -> Any:
 
 
 def _flatten(name: str, value: Any) -> dict[str, Any]:
+    name = name.strip().lower()
     if isinstance(value, dict) and "." not in name:
-        return {f"{name}.{key}": item for key, item in value.items()}
+        return {f"{name}.{key}".lower(): item for key, item in value.items()}
     return {} if value is None and name in Config.model_fields else {name: value}
 
 
@@ -48,13 +53,17 @@ def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise UserError(f"The recipe {path} is its own base.")
     if not path.is_file():
         raise UserError(f"There is no recipe at {path}. The shipped ones are in configs/.")
-    sections = _parse(path.read_bytes(), path) or {}
+    sections = _parse(read_text(path, _MOST_BYTES).expandtabs(), path)
     if not isinstance(sections, dict):
         raise UserError(f"{path} is not a recipe: it should hold sections such as 'data:' and 'model:'.")
-    base = sections.pop("base", None)
-    values = _read_recipe(path.parent / str(base), (*children, path.resolve())) if base else {}
+    values: dict[str, Any] = {}
     for name, value in sections.items():
-        values |= _flatten(str(name), value)
+        given = _flatten(str(name), value)
+        if repeated := given.keys() & values.keys():
+            raise UserError(f"{path}: '{min(repeated)}' is repeated.")
+        values |= given
+    if base := values.pop("base", None):
+        return _read_recipe(path.parent / str(base).replace("\\", "/"), (*children, path.resolve())) | values
     return values
 
 
@@ -71,7 +80,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
 def _unknown_key(key: str, known: Iterable[str]) -> str:
     def likeness(other: str) -> float:
         pairs = ((key, other), (key.split(".")[-1], other.split(".")[-1]))
-        return sum(difflib.SequenceMatcher(None, mine.lower(), theirs).ratio() for mine, theirs in pairs)
+        return sum(difflib.SequenceMatcher(None, mine, theirs).ratio() for mine, theirs in pairs)
 
     return f"Unknown recipe key '{key}'. The nearest known one is '{max(known, key=likeness)}'."
 
@@ -88,13 +97,14 @@ def _describe(fault: Mapping[str, Any], values: Mapping[str, Any]) -> str:
 
 def make_config(values: Mapping[str, Any]) -> Config:
     """Validates values given by dotted key. The rest take their defaults."""
-    known = Config().flat()
+    defaults = Config()
+    known = defaults.flat()
     if unknown := [_unknown_key(key, known) for key in values if key not in known]:
         raise UserError("\n".join(unknown))
     sections: dict[str, dict[str, Any]] = {}
     for dotted, value in values.items():
         section, key = dotted.split(".")
-        sections.setdefault(section, {})[key] = value
+        sections.setdefault(section, {})[key] = getattr(defaults, section).spelling(key, value)
     try:
         # Through JSON, where strict validation takes a list for a tuple.
         return Config.model_validate_json(json.dumps(sections, default=str))

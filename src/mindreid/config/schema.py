@@ -1,6 +1,6 @@
 """Every key of a recipe. The defaults are the strong baseline's (Luo et al., 2019)."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -18,6 +18,13 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @classmethod
+    def spelling(cls, key: str, value: Any) -> Any:
+        """A key's choice as it is spelt here, if `value` is that choice in any letter case."""
+        annotation = cls.model_fields[key].annotation
+        choices = get_args(annotation) if get_origin(annotation) is Literal else ()
+        return next((choice for choice in choices if choice.lower() == str(value).lower()), value)
 
 
 class DataConfig(Section):

@@ -1,6 +1,7 @@
 """Finds all that is wrong with a dataset at once, before the long work starts."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -8,7 +9,7 @@ from itertools import permutations
 from mindreid.config.schema import DataConfig
 from mindreid.data.facts import Facts, examine_files
 from mindreid.data.matching import Matching
-from mindreid.data.samples import Dataset, Sample
+from mindreid.data.samples import Dataset, Sample, cameras_of, identities_of
 from mindreid.data.splits import scored_part
 from mindreid.errors import UserError, some_of
 
@@ -69,6 +70,17 @@ def _repeats(dataset: Dataset, digests: dict[str, str]) -> tuple[list[str], list
     return leaks + list(crossing.values()), conflicts
 
 
+def _case_notes(samples: list[Sample]) -> list[str]:
+    notes = []
+    for kind, names in (("identities", set(identities_of(samples))), ("cameras", cameras_of(samples))):
+        counts = Counter(name.casefold() for name in names)
+        if alike := sorted((name for name in names if counts[name.casefold()] > 1), key=str.casefold):
+            notes.append(
+                f"These differ only in letter case, and count as different {kind}: {some_of(alike, 6)}."
+            )
+    return notes
+
+
 def _no_match_fault(split: str, matching: Matching) -> str:
     if not len(matching.query.identities):
         return (
@@ -91,7 +103,7 @@ def inspect_dataset(
     )
     facts, faults = examine_files(dataset.root, (sample.path for sample in samples))
     digests = {path: image.digest for path, image in facts.items()}
-    faults, notes = [*dataset.faults, *faults, *_box_faults(samples, facts)], []
+    faults, notes = [*dataset.faults, *faults, *_box_faults(samples, facts)], _case_notes(samples)
 
     leaks, conflicts = _repeats(dataset, digests)
     if leaks and dataset.published:
@@ -109,9 +121,7 @@ def inspect_dataset(
         if len(unmatched) == len(part.query):
             faults.append(_no_match_fault(split, matching))
         elif unmatched:
-            notes.append(
-                f"Skipped, with no possible match: {len(unmatched):,} ({some_of(unmatched, 10)})."
-            )
+            notes.append(f"Skipped, with no possible match: {len(unmatched):,} ({some_of(unmatched, 10)}).")
     return Inspection(faults, notes, matching, digests)
 
 

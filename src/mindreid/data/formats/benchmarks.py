@@ -30,9 +30,9 @@ _PUBLISHED_SIZES = {
 
 def _variant(data: DataConfig, choices: Sequence[object], meaning: str, default: object = None) -> str:
     names, chosen = [str(choice) for choice in choices], data.variant or default
-    if str(chosen) not in names:
+    if str(chosen).lower() not in names:
         raise UserError(f"Choose {meaning} with data.variant, one of: {', '.join(names)}.")
-    return str(chosen)
+    return str(chosen).lower()
 
 
 def _listed(path: Path, parse: Callable[..., Sample]) -> list[Sample]:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-import math
+import logging
 import os
 import posixpath
 import re
@@ -12,16 +12,18 @@ from operator import itemgetter
 from pathlib import Path
 from sys import intern
 
-from charset_normalizer import from_path
-
 from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, assemble
 from mindreid.data.images import Box
 from mindreid.data.samples import Dataset, Sample
-from mindreid.errors import UserError
+from mindreid.errors import UserError, some_of
+from mindreid.files import read_text
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("path", "identity", "camera", "sequence", "modality", "x", "y", "w", "h", "split")
 
 _MOST_BYTES = 2**31
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
 _MOST_ROWS_ABOVE_HEADER = 50
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -36,37 +38,31 @@ def _from_text(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def _decode(path: Path) -> str:
-    if path.stat().st_size > _MOST_BYTES:
-        raise UserError(f"{path} is over 2 GB, the limit for a manifest.")
-    match = from_path(path, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=math.inf).best()
-    if match is None:
-        raise UserError(f"{path} is not a folder, nor text in UTF-8, UTF-16 or GBK. Save it as 'CSV UTF-8'.")
-    return str(match)
-
-
-def _table(path: Path) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header's names, and the rows below it with their numbers as a spreadsheet shows them."""
-    text = io.StringIO(_decode(path), newline="")
+def _table(path: Path) -> tuple[list[str], str, Iterator[tuple[int, list[str]]]]:
+    """The header's names, the separator, and the rows below, numbered as a spreadsheet shows them."""
+    text = io.StringIO(read_text(path, _MOST_BYTES), newline="")
     for delimiter in ",;\t":
         text.seek(0)
         rows = enumerate(csv.reader(text, delimiter=delimiter, skipinitialspace=True), 1)
         for _, row in islice(rows, _MOST_ROWS_ABOVE_HEADER):
             names = ["".join(cell.lower().split()) for cell in row]
             if {"path", "identity"} <= set(names):
-                return names, rows
+                return names, delimiter, rows
     raise UserError(
         f"{path} has no header row with the columns 'path' and 'identity', separated by commas, "
         f"semicolons or tabs. It starts: {text.getvalue().lstrip()[:60]!r}"
     )
 
 
-def _box(cells: list[str]) -> Box | None:
+def _box(cells: list[str], delimiter: str) -> Box | None:
     if not any(cells):
         return None
+    for cell in cells:
+        # Spreadsheets that save with semicolons write a thousand as 1.000.
+        if (grouped := _GROUPED.fullmatch(cell)) and (grouped[1] == "," or delimiter == ";"):
+            raise ValueError(f"'{cell}' could be decimals or thousands: give the box in whole pixels")
     try:
-        # A comma before three digits could be a decimal or a thousands mark, so it is refused.
-        x, y, width, height = (round(float(re.sub(r",(?!\d{3}$)", ".", cell))) for cell in cells)
+        x, y, width, height = (round(float(cell.replace(",", "."))) for cell in cells)
     except (OverflowError, ValueError):
         raise ValueError(f"the box {cells} is not four plain numbers") from None
     if min(width, height) < 1 or width == height == 1:
@@ -74,7 +70,7 @@ def _box(cells: list[str]) -> Box | None:
     return x, y, width, height
 
 
-def _sample(cells: list[str], root: str) -> Sample:
+def _sample(cells: list[str], root: str, delimiter: str) -> Sample:
     path, identity, camera, sequence, modality = cells[:5]
     if not (path and identity):
         raise ValueError(f"the {'identity' if path else 'path'} is empty")
@@ -84,15 +80,17 @@ def _sample(cells: list[str], root: str) -> Sample:
         raise ValueError(f"the modality '{modality}' is neither visible nor infrared")
     path = posixpath.normpath(path.replace("\\", "/")).removeprefix(root)
     labels = intern(identity), intern(camera), intern(sequence), MODALITY_WORDS[modality.lower()]
-    return Sample(path, *labels, _box(cells[5:9]))
+    return Sample(path, *labels, _box(cells[5:9], delimiter))
 
 
 def _read_rows(path: Path, splits: dict[str, list[Sample]], faults: list[str]) -> None:
-    names, rows = _table(path)
+    names, delimiter, rows = _table(path)
     if repeated := [name for name in COLUMNS if names.count(name) > 1]:
         raise UserError(f"{path} has the column '{repeated[0]}' twice.")
     if 0 < len({"x", "y", "w", "h"} & set(names)) < 4:
         raise UserError(f"{path} has only some of a box's columns, which are x, y, w and h.")
+    if unused := [name for name in names if name and name not in COLUMNS]:
+        log.info("Columns of %s that are not used: %s.", path.name, some_of(unused, 8))
     pick = itemgetter(*(names.index(name) if name in names else len(names) for name in COLUMNS))
     root, has_splits = f"{os.path.abspath(path.parent)}/", "split" in names  # noqa: PTH100
     for number, row in rows:
@@ -102,7 +100,7 @@ def _read_rows(path: Path, splits: dict[str, list[Sample]], faults: list[str]) -
             if "".join(row[len(names) :]).strip():
                 raise ValueError("it has more cells than the header: quote any that holds the separator")
             cells = [cell and _from_text(cell) for cell in pick(row + [""] * (len(names) + 1 - len(row)))]
-            sample, split = _sample(cells, root), cells[-1].lower() if has_splits else ""
+            sample, split = _sample(cells, root, delimiter), cells[-1].lower() if has_splits else ""
             if split and split not in SPLITS:
                 raise ValueError(f"the split '{cells[-1]}' is not one of {', '.join(SPLITS)}")
         except ValueError as error:
