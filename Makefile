@@ -31,19 +31,19 @@ parity: .venv/.installed-dev .venv-torch/.installed
 benchmark: .venv/.installed .venv-torch/.installed
 	$(BIN)/python -m benchmarks.training --torch_python "$(TORCH_PYTHON)" $(ARGS)
 
-.venv/pyvenv.cfg .venv-torch/pyvenv.cfg:
+.venv/bin/pip .venv-torch/bin/pip:
 	@command -v "$(PYTHON)" >/dev/null || { echo "Error: mindreid needs Python 3.10 to 3.12, and '$(PYTHON)' was not found. Set PYTHON." >&2; exit 2; }
 	@"$(PYTHON)" scripts/check_environment.py --python-only
-	"$(PYTHON)" -m venv $(@D)
+	"$(PYTHON)" -m venv $(dir $(@D))
 
-.venv/.installed: pyproject.toml | .venv/pyvenv.cfg
+.venv/.installed: pyproject.toml | .venv/bin/pip
 	$(BIN)/python -m pip install --quiet -e .
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml | .venv/pyvenv.cfg
+.venv/.installed-dev: pyproject.toml | .venv/bin/pip
 	$(BIN)/python -m pip install --quiet -e '.[dev]'
 	@touch $@ .venv/.installed
 
-.venv-torch/.installed: | .venv-torch/pyvenv.cfg
+.venv-torch/.installed: | .venv-torch/bin/pip
 	"$(TORCH_PYTHON)" -m pip install --quiet torch torchvision safetensors
 	@touch $@

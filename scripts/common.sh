@@ -10,7 +10,7 @@ fail() {
 }
 
 has_mindspore() {
-    "$1" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("mindspore"))' 2>/dev/null
+    "$1" -c 'from importlib import metadata; metadata.version("mindspore")' 2>/dev/null
 }
 
 choose_python() {

@@ -61,6 +61,10 @@ def metrics(run):
     return [json.loads(line) for line in lines if line.endswith("}")]
 
 
+def numbers_in(scores):
+    return {key: value for key, value in json.loads(Path(scores).read_text()).items() if key != "caveats"}
+
+
 def final_state(run):
     model = load_model(run)
     weights, state = read_checkpoint(run, model.step, slice(0, len(model.identities)))

@@ -17,7 +17,9 @@ CLASSES = np.arange(22, dtype=np.float32).reshape(11, 2)
 
 
 def model_at(step, size=6):
-    return SavedModel({"w": np.full(size, step, np.float32)}, tiny_config(), ["007", "小白"], step)
+    return SavedModel(
+        {"w": np.full(size, step, np.float32)}, tiny_config(), ["007", "小白"], step, np.array([5])
+    )
 
 
 def save(run, step, shards=0, keep=2):
@@ -40,7 +42,7 @@ def test_a_model_file_describes_itself_and_follows_the_umask(tmp_path):
     os.umask(before)
     model = load_model(path)
     assert (model.config, model.identities, model.step) == (tiny_config(), ["007", "小白"], 3)
-    assert model.weights["w"].tolist() == [3] * 6
+    assert ({name: x.tolist() for name, x in model.weights.items()}, model.pictures) == ({"w": [3] * 6}, [5])
     assert path.stat().st_mode & 0o777 == 0o640
 
 

@@ -13,7 +13,7 @@ from mindreid.checkpoint.model import load_model
 from mindreid.data.images import load_image
 from mindreid.errors import RunError
 from mindreid.export import mindir
-from tests.support import REPO, metrics, run_python, succeeded, train_words
+from tests.support import REPO, metrics, numbers_in, run_python, succeeded, train_words
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +55,22 @@ def test_a_model_file_alone_scores_the_same_unseen_identities(trained, photos, t
     assert scores == json.loads((run / "scores.json").read_text())
     assert (scores["scored_queries"], scores["skipped_queries"], scores["reranked"]) == (32, 0, False)
     assert scores["rank1"] < 1, "each image must not find itself"
+
+
+def test_renamed_training_images_are_not_scored(trained, photos, tmp_path):
+    for folder in photos.iterdir():
+        shutil.copytree(folder, tmp_path / f"cow{folder.name}")
+    result = run_python(REPO / "eval.py", "--checkpoint", trained[0], "--data_dir", tmp_path)
+    assert result.returncode == 2
+    assert "trained on 112 of the images" in result.stderr
+
+
+def test_the_runs_split_file_gives_its_score(trained):
+    run = trained[0]
+    succeeded(
+        run_python(REPO / "eval.py", "--checkpoint", run, "--data_dir", run / "split.csv", "--json", "s")
+    )
+    assert numbers_in("s") == numbers_in(run / "scores.json")
 
 
 @pytest.mark.usefixtures("graph_mode")

@@ -1,6 +1,8 @@
+import fcntl
 import os
 import pty
 import signal
+import struct
 import subprocess
 import sys
 import termios
@@ -16,7 +18,7 @@ from tests.support import REPO, train_words
 @pytest.mark.slow
 def test_a_terminal_gets_a_bar_a_profile_is_recorded_and_ctrl_c_saves(pedestrians):
     screen, terminal = pty.openpty()
-    termios.tcsetwinsize(terminal, (24, 160)) if sys.version_info >= (3, 11) else pytest.skip("needs 3.11")
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 160, 0, 0))
     words = train_words(
         pedestrians, "run", "train.epochs=1000", "device.layers=native", "train.profile_steps=2"
     )
@@ -33,7 +35,7 @@ def test_a_terminal_gets_a_bar_a_profile_is_recorded_and_ctrl_c_saves(pedestrian
         with suppress(OSError):
             while text := os.read(screen, 4096):
                 shown += text
-    assert process.returncode == 130, shown.decode()
+    assert process.returncode in (130, 143), shown.decode()  # within a graph, MindSpore turns it into SIGTERM
     assert b"/11000 [" in shown
     assert b"step 1/" not in shown
     assert f"checkpoint at step {checkpoint_steps(Path('run'))[0]}".encode() in shown

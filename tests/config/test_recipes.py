@@ -12,6 +12,10 @@ def test_shipped_recipes_survive_a_round_trip(path, tmp_path):
     assert load_config(tmp_path / "again.yaml") == config
 
 
+def test_leading_zeros_are_not_octal():
+    assert tiny_config("schedule.milestones=[040,090]").schedule.milestones == (40, 90)
+
+
 def test_a_recipe_overrides_its_base_and_words_override_both():
     config = load_config(REPO / "configs/resnet18.yaml", ["optimizer.lr=3e-4", "data.image_size=[7,5]"])
     assert (config.optimizer.lr, config.data.image_size) == (3e-4, (7, 5))
@@ -20,7 +24,8 @@ def test_a_recipe_overrides_its_base_and_words_override_both():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 def test_reads_recipes_as_people_type_and_save_them(tmp_path, encoding):
-    text = "# 行人重识别\r\ndata:\r\n\r\nOptimizer:\r\n\tLR: 1E-3\r\n\tname: SGD\r\nmodel.pretrained: 权重/模型\r\n"
+    text = "# 行人重识别\r\ndata:\r\n\r\nOptimizer:\r\n\tLR: 1E-3\r\n\tname: SGD\r\n"
+    text += "model.pretrained: 权重/模型\r\n"
     (tmp_path / "r.yaml").write_bytes(text.encode(encoding))
     expected = {"optimizer.lr": 1e-3, "optimizer.name": "sgd", "model.pretrained": "权重/模型"}
     assert load_config(tmp_path / "r.yaml").flat() == Config().flat() | expected
@@ -38,6 +43,7 @@ def test_reads_recipes_as_people_type_and_save_them(tmp_path, encoding):
         ("data.image_size=[64]", "too few items"),
         ("data.image_size=[64,100000]", "4096"),
         ("data.image_size=[64,", "not valid YAML"),
+        ("train.seed=2027-13-01", "not valid YAML"),
         ("data=3", "Unknown recipe key 'data'"),
         ("model.backbone=vgg", "resnet50"),
         ("schedule.warmup_epochs=3", "longer than the run"),

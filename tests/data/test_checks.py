@@ -57,7 +57,7 @@ def test_only_changed_files_are_opened_again(tmp_path, monkeypatch):
 def test_one_dataset_may_not_train_on_anothers_test_images(pedestrians, tmp_path):
     make_tree(tmp_path, *(f"train/a/{n}.jpg" for n in range(2)), *(f"test/b/{n}.jpg" for n in range(2)))
     shutil.copy(min(pedestrians.glob("query/*")), tmp_path / "train/a")
-    with pytest.raises(UserError, match="held out, are the same image"):
+    with pytest.raises(UserError, match=r"is held out, but .* has the same image"):
         prepare_job(tiny_config(), [pedestrians, tmp_path], tmp_path / "run").check_data()
 
 

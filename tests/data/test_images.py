@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from mindreid.config.schema import DataConfig
 from mindreid.data.images import Crop, load_image, upright_size
@@ -76,3 +76,15 @@ def test_refuses_too_many_pixels_from_the_header_alone(tmp_path, side):
     (tmp_path / "a.pgm").write_bytes(f"P5 {side} {side} 255 ".encode())
     with pytest.raises(UserError, match="over the limit of 160,000,000 pixels"):
         load_image(tmp_path / "a.pgm", DATA)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_pillows(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 5, 3), np.uint8)).save(
+        tmp_path / "a.png", exif=exif
+    )
+    with Image.open(tmp_path / "a.png") as image:
+        expected = np.asarray(ImageOps.exif_transpose(image))
+    assert np.array_equal(load_image(tmp_path / "a.png", DataConfig(image_size=expected.shape[:2])), expected)

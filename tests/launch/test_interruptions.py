@@ -1,6 +1,5 @@
 """Real jobs, really killed."""
 
-import json
 import random
 import signal
 import sys
@@ -11,7 +10,7 @@ import pytest
 
 from mindreid.checkpoint.model import checkpoint_folder, checkpoint_steps, load_model
 from tests.launch.jobs import Job, script, succeeds
-from tests.support import REPO, metrics, train_words
+from tests.support import REPO, metrics, numbers_in, train_words
 
 pytestmark = pytest.mark.slow
 
@@ -76,8 +75,7 @@ def test_sigterm_to_anyone_saves_a_run_that_resumes_on_any_ranks(pedestrians):
         succeeds(
             script("eval", *ranks, "--checkpoint", run, "--data_dir", pedestrians, "--json", f"{ranks}.json")
         )
-    alone, together = (json.loads(Path(f"{ranks}.json").read_text()) for ranks in ([], [3]))
-    assert together == pytest.approx(alone, abs=1e-3)
+    assert numbers_in("[3].json") == pytest.approx(numbers_in("[].json"), abs=1e-3)
     succeeds(script("export", "--checkpoint", run, "--file_name", "my model"))
     assert Path("my model.mindir").stat().st_size > 10**7
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.launch.jobs import on_ranks, script, succeeds
-from tests.support import assert_same_run, metrics, train_words
+from tests.support import assert_same_run, metrics, numbers_in, train_words
 
 # At a larger rate, one ReLU that rounding tips over moves the loss by more than 1e-4.
 SGD = ["optimizer.name=sgd", "optimizer.lr=5e-5", "train.max_steps=5", "data.image_size=[64,32]"]
@@ -24,8 +24,7 @@ def test_two_ranks_train_and_score_as_one(pedestrians, tmp_path):
     succeeds(script("standalone_train", *train_words(pedestrians, one, *SGD, CLIPPED)))
     shown = succeeds(script("distribute_train", 2, *train_words(pedestrians, two, *SGD, CLIPPED, SHARDED)))
     assert_same_run(two, one, 1e-4)
-    scores = [json.loads((run / "scores.json").read_text()) for run in (one, two)]
-    assert scores[1] == pytest.approx(scores[0], abs=1e-3)
+    assert numbers_in(two / "scores.json") == pytest.approx(numbers_in(one / "scores.json"), abs=1e-3)
     assert shown.count("4 images a card") == shown.count("rank-1 ") == 1
     assert "step 5/5" in (two / "logs/rank_1.log").read_text()
 

@@ -5,7 +5,7 @@ import pytest
 from mindreid.checkpoint.model import checkpoint_folder
 from mindreid.errors import UserError
 from mindreid.training.job import prepare_job
-from tests.support import metrics, tiny_config
+from tests.support import make_tree, metrics, tiny_config
 
 STEPS = "schedule.name=steps"
 
@@ -94,3 +94,29 @@ def test_lines_after_the_checkpoint_are_dropped(run, pedestrians):
 def test_an_indivisible_batch_is_refused_with_sizes_that_divide(pedestrians, tmp_path, words, message):
     with pytest.raises(UserError, match=message):
         prepare_job(tiny_config(*words), [pedestrians], tmp_path, ranks=3)
+
+
+def test_a_job_that_saved_nothing_may_be_tried_another_way(run, pedestrians):
+    shutil.rmtree(run.checkpoints)
+    assert prepare_job(tiny_config("train.loss_scale=128"), [pedestrians], run.path)
+
+
+def test_names_that_another_dataset_trains_on_are_labelled(tmp_path):
+    days = [
+        make_tree(tmp_path / f"day{n}", *(f"cow{c}/{s}.jpg" for c in range(n) for s in "ab")) for n in (8, 16)
+    ]
+    assert (
+        "Closed-set" in prepare_job(tiny_config(), days, tmp_path / "run").inspections[0].matching.caveats[0]
+    )
+
+
+def test_train_and_val_folders_are_used_whole_and_scored(tmp_path):
+    make_tree(
+        tmp_path, *(f"{top}/{top}{c}/{s}.jpg" for top in ("train", "val") for c in range(4) for s in "ab")
+    )
+    job = prepare_job(tiny_config(), [tmp_path], tmp_path / ".run")
+    assert (len(job.identities), len(job.inspections[0].matching.query.identities), job.is_scored) == (
+        4,
+        8,
+        True,
+    )

@@ -1,8 +1,10 @@
 """The model file: all that evaluation, export and serving need."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from mindreid.checkpoint.tensors import Arrays, DamagedFile, read_tensors, write_tensors
 from mindreid.config import Config, make_config
@@ -13,6 +15,8 @@ log = logging.getLogger(__name__)
 MODEL_FILE = "model.safetensors"
 CHECKPOINTS_FOLDER = "checkpoints"
 
+_PICTURES = "trained_pictures"
+
 
 @dataclass(frozen=True)
 class SavedModel:
@@ -20,17 +24,21 @@ class SavedModel:
     config: Config
     identities: list[str]  # those it trained on, in the order of their classes
     step: int
+    pictures: np.ndarray = field(
+        default_factory=lambda: np.zeros(0, np.int64)
+    )  # hashes of those it trained on
 
     def save(self, path: Path) -> None:
         description = {"recipe": self.config.flat(), "identities": self.identities, "step": self.step}
-        write_tensors(path, self.weights, description)
+        write_tensors(path, self.weights | {_PICTURES: self.pictures}, description)
 
     @classmethod
     def read(cls, path: Path) -> "SavedModel":
         weights, header = read_tensors(path)
-        if "recipe" not in header:
+        if _PICTURES not in weights:
             raise UserError(f"{path} holds training state. The model is {MODEL_FILE}, beside it.")
-        return cls(weights, make_config(header["recipe"]), header["identities"], header["step"])
+        pictures = weights.pop(_PICTURES)
+        return cls(weights, make_config(header["recipe"]), header["identities"], header["step"], pictures)
 
 
 def checkpoint_folder(run: Path, step: int) -> Path:

@@ -1,5 +1,6 @@
 """Arguments in, messages and exit codes out."""
 
+import errno
 import importlib
 import io
 import logging
@@ -11,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from mindreid.cli.arguments import parse_arguments
 from mindreid.device.ranks import launched_size
-from mindreid.errors import UserError
+from mindreid.errors import RunError, UserError
 from mindreid.launch.lifeline import exit_with_launcher
 
 
@@ -36,8 +37,9 @@ def _reporting_errors(work: Callable[[], int | None]) -> int:
         print(error if error.exit_code > 128 else f"Error: {error}", file=sys.stderr)
         return error.exit_code
     except OSError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return UserError.exit_code
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        print(f"Error: {error}." + " Make room, and run the same command again." * is_full, file=sys.stderr)
+        return RunError.exit_code if is_full else UserError.exit_code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
 

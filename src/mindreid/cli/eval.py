@@ -2,15 +2,15 @@
 
 import logging
 from argparse import Namespace
-from dataclasses import replace
+from typing import Any
 
 from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import Config, make_config, parse_overrides
 from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Dataset
-from mindreid.data.splits import split_unseen
-from mindreid.errors import UserError
+from mindreid.data.splits import scored_part, split_unseen
+from mindreid.errors import UserError, some_of
 from mindreid.files import prepare_output, write_text
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,10 @@ _KEYS = (
 )
 
 
-def _config(model: SavedModel, words: list[str]) -> Config:
-    overrides = parse_overrides(words)
+def _config(model: SavedModel, overrides: dict[str, Any]) -> Config:
     # How the model was trained does not bind how it is run.
     kept = {key: value for key, value in model.config.flat().items() if key.startswith(("data.", "model."))}
-    config = make_config(kept | {"data.score_on": "test"} | overrides)
+    config = make_config(kept | overrides)
     if fixed := [key for key in overrides if key not in _KEYS]:
         raise UserError(f"{fixed[0]} has no bearing on evaluation. These do: {', '.join(_KEYS)}.")
     if overrides.get("data.test_fraction", 1) != 1:
@@ -42,19 +41,27 @@ def _config(model: SavedModel, words: list[str]) -> Config:
     return config
 
 
+def _check_unseen(model: SavedModel, dataset: Dataset, config: Config, inspection: Inspection) -> None:
+    """By the images' bytes, which outlast any renaming."""
+    part = scored_part(dataset, config.data)[1]
+    if seen := inspection.among(part.query + part.gallery, model.pictures):
+        finding = f"The model trained on {len(seen):,} of the images to be scored: {some_of(seen)}."
+        if not dataset.published:
+            raise UserError(f"{finding}\nRemove them, or give the run's own split.csv as --data_dir.")
+        inspection.matching.caveats.append(finding)
+
+
 def prepare(arguments: Namespace) -> tuple[SavedModel, Dataset, Config, Inspection]:
-    model = load_model(arguments.checkpoint)
-    config = _config(model, arguments.overrides)
+    model, overrides = load_model(arguments.checkpoint), parse_overrides(arguments.overrides)
+    data = _config(model, overrides).data
     if arguments.json:
         prepare_output(arguments.json)
-    dataset = read_dataset(arguments.data_dir, config.data)
-    if config.data.test_fraction != 1:
-        dataset = split_unseen(dataset, config.data, model.identities)
-    elif not dataset.query:
-        dataset = replace(dataset, train=[], query=dataset.train)
+    dataset = split_unseen(read_dataset(arguments.data_dir, data), data, model.identities)
+    config = _config(model, {"data.score_on": "test" if dataset.query else "validation"} | overrides)
     log.info("Data: %s.", dataset.describe())
     inspection = inspect_dataset(dataset, config.data, trained=False)
     inspection.require_usable()
+    _check_unseen(model, dataset, config, inspection)
     return model, dataset, config, inspection
 
 

@@ -18,7 +18,7 @@ _MOST_BYTES = 2**20
 
 
 class _RecipeLoader(yaml.SafeLoader):
-    """Reads `3e-4` as a number and refuses a repeated key; PyYAML alone does neither."""
+    """Unlike PyYAML alone, it reads `3e-4` as a number and `060` as sixty, and refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -34,10 +34,18 @@ _RecipeLoader.add_implicit_resolver(
 )
 
 
+def _integer(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> int:
+    return int(node.value)
+
+
+_RecipeLoader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"[-+]?\d+$"), list("-+0123456789"))
+_RecipeLoader.add_constructor("tag:yaml.org,2002:int", _integer)
+
+
 def _parse(text: str, source: object) -> Any:
     try:
         return yaml.load(text, _RecipeLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{source} is not valid YAML: {error}") from None
 
 

@@ -56,8 +56,8 @@ class DataConfig(Section):
     """Counts an image from the query's own camera as a match."""
     workers: Annotated[int, Field(ge=0, le=256)] = 2
     """Threads that prepare batches ahead, on each rank. They never change a result."""
-    cache_mb: Natural = 2048
-    """Memory for decoded training images, on each rank."""
+    cache_mb: Natural = 16384
+    """Room in the temporary folder for decoded training images, shared by the ranks of a host."""
 
     @property
     def batch_size(self) -> int:

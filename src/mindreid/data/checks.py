@@ -1,10 +1,13 @@
 """Finds all that is wrong with a dataset at once, before the long work starts."""
 
+import hashlib
 import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
+
+import numpy as np
 
 from mindreid.config.schema import DataConfig
 from mindreid.data.facts import Facts, examine_files
@@ -31,6 +34,15 @@ class Inspection:
     notes: list[str]  # allowed, but worth knowing
     matching: Matching
     digests: dict[str, str]  # by path
+
+    def pictures(self, samples: list[Sample]) -> np.ndarray:
+        """A 64-bit hash of each sample's bytes and box."""
+        keys = (f"{self.digests[sample.path]} {sample.box}".encode() for sample in samples)
+        return np.frombuffer(b"".join(hashlib.sha256(key).digest()[:8] for key in keys), "<i8")
+
+    def among(self, samples: list[Sample], pictures: np.ndarray) -> list[str]:
+        """The paths of the samples that are any of `pictures`."""
+        return [samples[index].path for index in np.flatnonzero(np.isin(self.pictures(samples), pictures))]
 
     def require_usable(self) -> None:
         refuse_faults(self.faults)
@@ -127,14 +139,10 @@ def inspect_dataset(
 
 def leaks_between(datasets: Sequence[Dataset], inspections: Sequence[Inspection]) -> list[str]:
     """Images that one dataset holds out and another trains on."""
-    faults = []
-    for (trained, trained_facts), (tested, tested_facts) in permutations(
-        zip(datasets, inspections, strict=True), 2
-    ):
-        pictures = {(trained_facts.digests[sample.path], sample.box): sample.path for sample in trained.train}
-        faults += [
-            f"{trained.root / path} in training and {tested.root / sample.path}, held out, are the same image."
-            for sample in tested.validation + tested.query + tested.gallery
-            if (path := pictures.get((tested_facts.digests[sample.path], sample.box)))
-        ]
-    return faults
+    return [
+        f"{tested.root / path} is held out, but {trained.root} has the same image in training."
+        for (trained, known), (tested, seen) in permutations(zip(datasets, inspections, strict=True), 2)
+        for path in seen.among(
+            tested.validation + tested.query + tested.gallery, known.pictures(trained.train)
+        )
+    ]

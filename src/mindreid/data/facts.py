@@ -27,7 +27,8 @@ class Facts(NamedTuple):
     height: int
 
 
-def _stamp(path: str) -> str:
+def stamp_of(path: str) -> str:
+    """Changes whenever the file does."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
@@ -36,7 +37,7 @@ def _stamp(path: str) -> str:
 
 
 def _examine(path: str) -> Facts | str:
-    stamp = _stamp(path)
+    stamp = stamp_of(path)
     try:
         size = upright_size(path)
     except UserError as error:
@@ -59,7 +60,7 @@ def examine_files(root: Path, paths: Iterable[str]) -> tuple[dict[str, Facts], l
 
     facts, fresh, faults = {}, [], []
     for path in dict.fromkeys(paths):
-        if path in remembered and remembered[path].stamp == _stamp(whole(path)):
+        if path in remembered and remembered[path].stamp == stamp_of(whole(path)):
             facts[path] = remembered[path]
         else:
             fresh.append(path)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from mindreid.config.schema import DataConfig
 from mindreid.errors import UserError
@@ -33,6 +33,16 @@ _SUFFIXES = (
     ".avif",
 )
 _DRAFT_MARGIN = 3  # a JPEG is decoded at no less than this many times the size that is needed
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Box = tuple[int, int, int, int]  # x, y, width and height, in the pixels of the upright image
 
@@ -81,13 +91,15 @@ def is_image(path: str) -> bool:
     return True
 
 
-def _is_turned(image: Image.Image) -> bool:
-    return image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Not by `exif_transpose`, which rewrites the other tags and fails on those that cameras get wrong."""
+    return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if _is_turned(image):
-        image = ImageOps.exif_transpose(image)
+    image.load()  # a TIFF turns itself as it loads
+    if (turn := _turn(image)) is not None:
+        image = image.transpose(turn)
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
         values = np.asarray(image, np.float32)
         white = 65535 if image.mode.startswith("I;16") or image.format == "PPM" or values.max() > 255 else 255
@@ -106,7 +118,6 @@ def _decode(crop: Crop, longest_side: int) -> Image.Image:
         if needed <= 0.5:
             opened.draft(None, (math.ceil(width * needed), math.ceil(height * needed)))
         scale = opened.width / width
-        opened.load()
         image = _to_rgb(opened)
     if not crop.box:
         return image

@@ -8,8 +8,8 @@ import numpy as np
 from mindreid.config import Config
 from mindreid.data.ahead import map_ahead
 from mindreid.data.augment import DRAWS, augment
+from mindreid.data.cache import ImageCache
 from mindreid.data.colour import COLOUR_DRAWS, recolour
-from mindreid.data.images import load_image
 from mindreid.data.plan import Planner
 from mindreid.data.samples import Dataset
 
@@ -24,21 +24,16 @@ class Batch(NamedTuple):
 class Loader:
     """Yields the `share` of each global batch that one rank trains on."""
 
-    def __init__(self, datasets: Sequence[Dataset], config: Config, share: slice = slice(None)) -> None:
-        self._config, self._share = config, share
+    def __init__(
+        self,
+        datasets: Sequence[Dataset],
+        config: Config,
+        share: slice = slice(None),
+        cache: ImageCache | None = None,
+    ) -> None:
+        self._config, self._share, self._cache = config, share, cache or ImageCache(config.data)
         self.planner = Planner(datasets, config.data, config.train.seed)
         self.crops = [crop for dataset in datasets for crop in dataset.crops(dataset.train)]
-        height, width = config.data.image_size
-        self._cache: dict[int, np.ndarray] = {}
-        self._cache_capacity = config.data.cache_mb * 2**20 // (height * width * 3)
-
-    def _image(self, index: int) -> np.ndarray:
-        image = self._cache.get(index)
-        if image is None:
-            image = load_image(self.crops[index], self._config.data)
-            if len(self._cache) < self._cache_capacity:
-                self._cache[index] = image
-        return image
 
     def _draws(self, stream: int, step: int, count: int) -> list[list[float]]:
         rng = np.random.default_rng([self._config.train.seed, stream, step])
@@ -52,7 +47,8 @@ class Loader:
         )
         images = np.zeros((len(indices), *self._config.data.image_size, 3), np.uint8)
         for index, target, shape, colour in zip(indices.tolist(), images, shapes, colours, strict=True):
-            augment(recolour(self._image(index), settings, colour), settings, shape, target)
+            image = recolour(self._cache.load(index, self.crops[index]), settings, colour)
+            augment(image, settings, shape, target)
         return Batch(images, self.planner.labels[indices])
 
     def batches(self, steps: range) -> Generator[Batch, None, None]:

@@ -35,10 +35,13 @@ def _hold_out(samples: list[Sample], fraction: float, seed: int) -> tuple[list[S
 def split_dataset(dataset: Dataset, data: DataConfig) -> Dataset:
     """Makes the splits that the recipe asks for and that the data lacks."""
     if data.train_on_all:
-        everything = [sample for _, samples in dataset.splits() for sample in samples] + dataset.spare
-        train = [sample for sample in dict.fromkeys(everything) if sample.identity != dataset.distractor]
+        rest = dataset.validation + dataset.query + dataset.gallery + dataset.spare
+        added = [sample for sample in rest if sample.identity != dataset.distractor]
+        if len(added) < len(rest):
+            log.info("Distractors, which have no identity to train on: %d.", len(rest) - len(added))
+        train = list(dict.fromkeys(dataset.train + added))
         dataset = replace(dataset, train=train, query=[], gallery=[], validation=[], spare=[])
-    elif data.test_fraction and not dataset.query:
+    elif data.test_fraction and not (dataset.query or dataset.validation):
         train, test = _hold_out(dataset.train, data.test_fraction, data.split_seed)
         dataset = replace(dataset, train=train, query=test)
     if data.validation_fraction and not dataset.validation:
@@ -63,39 +66,41 @@ def _by_dataset(names: Sequence[str]) -> list[set[str]]:
     return [set(names), *groups.values()]
 
 
+def label_shared_names(dataset: Dataset, trained: set[str]) -> Dataset:
+    """Adds a caveat if held-out identities have names that were trained on elsewhere."""
+    shared = sorted(trained.intersection(identities_of(dataset.query + dataset.validation)))
+    if dataset.published or not shared:  # benchmarks all count from 0, so there equal names mean nothing
+        return dataset
+    caveat = f"Closed-set, unless only the names are the same: the model trained on {some_of(shared)}."
+    return replace(dataset, caveats=(*dataset.caveats, caveat))
+
+
 def split_unseen(dataset: Dataset, data: DataConfig, trained: Sequence[str]) -> Dataset:
     """For scoring a model that trained on `trained` under `data`: the run's split, if this is its data."""
-    groups, as_in_the_run = _by_dataset(trained), split_dataset(dataset, data)
-    if set(identities_of(as_in_the_run.train)) in groups:
-        if not (as_in_the_run.query or as_in_the_run.validation):
-            raise UserError(f"The model trained on every identity in {dataset.root}. {_OTHER_INDIVIDUALS}")
-        return as_in_the_run
+    groups = _by_dataset(trained)
     known = set().union(*groups)
-    if dataset.family and any(name.startswith(dataset.family) for name in known):
+    if data.test_fraction == 1 and not dataset.query:
+        return label_shared_names(replace(dataset, train=[], query=dataset.train), known)
+    as_in_the_run = split_dataset(dataset, data)
+    if (own := set(identities_of(as_in_the_run.train))) in groups:
+        unseen = label_shared_names(as_in_the_run, set().union(*(names for names in groups if names != own)))
+    elif dataset.family and any(name.startswith(dataset.family) for name in known):
         raise UserError("The model trained on another trial's split, which has this one's test identities.")
-    if dataset.query:
-        # Benchmarks all number their identities from 0, so there equal names are no sign of anything.
-        shared = (
-            known.intersection(identities_of(dataset.query))
-            if data.train_on_all or not dataset.published
-            else ()
-        )
-        caveat = (
-            f"Closed-set, unless only the names are the same: the model trained on {some_of(sorted(shared))}."
-        )
-        return replace(dataset, caveats=(*dataset.caveats, caveat)) if shared else dataset
-    unseen, seen = _partition(dataset.train, known)
-    if not unseen:
+    elif dataset.query or dataset.validation:
+        unseen = label_shared_names(dataset, known)
+    else:
+        new, seen = _partition(dataset.train, known)
+        if new and seen:
+            names = some_of(identities_of(seen))
+            log.info("Left out, as the model trained on them: %s. %s", names, _OTHER_INDIVIDUALS)
+        unseen = replace(dataset, train=seen, query=new)
+    if not (unseen.query or unseen.validation):
         raise UserError(f"The model trained on every identity in {dataset.root}. {_OTHER_INDIVIDUALS}")
-    if seen:
-        log.info(
-            "Left out, as the model trained on them: %s. %s", some_of(identities_of(seen)), _OTHER_INDIVIDUALS
-        )
-    return replace(dataset, train=seen, query=unseen)
+    return unseen
 
 
 def scored_part(dataset: Dataset, data: DataConfig) -> tuple[str, Dataset]:
     """The name of the split to score, and the dataset with that split as its queries and gallery."""
     if data.score_on == "validation" or (data.score_on == "auto" and dataset.validation):
-        return "validation", replace(dataset, query=dataset.validation, gallery=[], caveats=())
+        return "validation", replace(dataset, query=dataset.validation, gallery=[])
     return "test", dataset

@@ -3,6 +3,7 @@
 They pair by position alone, so every rank must call the same ones in the same order.
 """
 
+import secrets
 from collections.abc import Sequence
 
 import mindspore as ms
@@ -50,6 +51,13 @@ class Exchange:
         """Every rank's values as float32, stacked in rank order."""
         row = np.asarray(values, np.float32)[None]
         return row if self.ranks.size == 1 else self._join(Tensor(row)).asnumpy().copy()
+
+    def wait_for_all(self) -> None:
+        self([0])
+
+    def token(self) -> str:
+        """A random name that every rank gets."""
+        return "".join(f"{int(part):06x}" for part in self([secrets.randbits(24) for _ in range(4)])[0])
 
     def shares(self, rows: np.ndarray, count: int) -> np.ndarray:
         """All `count` rows, from each rank's `Ranks.share` of them."""

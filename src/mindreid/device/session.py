@@ -40,20 +40,26 @@ def _count(target: str) -> int:
     return int(context.device_count()) if context.is_available() else 0
 
 
-def _choose(target: str | None, device_id: int | None) -> str:
+def _choose_target(target: str | None) -> str:
     if "RANK_TABLE_FILE" in os.environ and "MS_ROLE" not in os.environ and launched_size() > 1:
         target = target or "Ascend"  # nothing else can connect by a rank table
     target = target or next(name for name in _BACKENDS if _count(name))
-    count = _count(target)
-    if not count:
+    if not _count(target):
         raise UserError(f"MindSpore finds no {target} device. {_NEEDS[target]} Or pass --device_target CPU.")
-    if device_id is not None and not 0 <= device_id < count:
-        raise UserError(
-            f"There is no {target} device {device_id}: --device_id must be from 0 to {count - 1}."
-        )
+    return target
+
+
+def _choose_card(target: str, device_id: int | None) -> int | None:
     if device_id is not None and launched_size() > 1:
         raise UserError("--device_id names one card. Choose a job's cards with ASCEND_RT_VISIBLE_DEVICES.")
-    return target
+    if device_id is None and target == "Ascend":
+        device_id = int(os.environ.get("DEVICE_ID", 0))  # msrun and the rank-table launcher set it
+    if device_id is not None and not 0 <= device_id < _count(target):
+        raise UserError(
+            f"There is no {target} device {device_id}: this node shows {_count(target)}, counted from 0. "
+            "Lower --device_id, or the number of ranks."
+        )
+    return device_id
 
 
 def prefer_native_convolution() -> None:
@@ -73,12 +79,10 @@ def _tune_ascend(config: Config) -> None:
 
 def start_device(config: Config, target: str | None = None, device_id: int | None = None) -> Device:
     """Call once, before making any Tensor. msrun's scheduler does not return from it."""
-    target = _choose(target, device_id)
+    target = _choose_target(target)
     if config.device.layers == "lowered" and target != "CPU":
         raise UserError(f"device.layers=lowered is for CPU. On {target}, leave it at auto.")
-    if device_id is None and target == "Ascend":
-        device_id = int(os.environ.get("DEVICE_ID", 0))  # msrun and the rank-table launcher set it
-    ms.set_device(target, device_id)
+    ms.set_device(target, _choose_card(target, device_id))
     ms.set_context(mode=ms.GRAPH_MODE)
     if target == "Ascend":
         _tune_ascend(config)

@@ -74,6 +74,10 @@ def read_cluster(local_ranks: int) -> Cluster:
         address = socket.gethostbyname(name)
     except OSError as error:
         raise UserError(f"MASTER_ADDR={name} has no IPv4 address: {error}.") from None
+    if address.startswith("127.") and name not in (address, "localhost"):
+        raise UserError(
+            f"MASTER_ADDR={name} is {address} here, where no other node can reach it. Give its IP address."
+        )
     return Cluster(local_ranks, nodes, node_rank, address, _number("MASTER_PORT", _CLUSTER_PORT, ports))
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from mindreid.checkpoint.model import checkpoint_steps
+import numpy as np
+
 from mindreid.config import Config
 from mindreid.data.checks import Inspection, inspect_dataset, leaks_between, refuse_faults
 from mindreid.data.formats import read_dataset
 from mindreid.data.plan import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
-from mindreid.data.splits import class_names, split_dataset
+from mindreid.data.splits import class_names, label_shared_names, split_dataset
 from mindreid.errors import UserError
 from mindreid.models.pretrained import find_pretrained
 from mindreid.training.run_folder import RunFolder
@@ -40,12 +41,21 @@ class Job:
     def is_scored(self) -> bool:
         data = self.config.data
         holds_out = data.validation_fraction or (data.test_fraction and not data.train_on_all)
-        return self.config.train.evaluate and bool(holds_out or any(each.query for each in self.datasets))
+        return self.config.train.evaluate and bool(
+            holds_out or any(each.query or each.validation for each in self.datasets)
+        )
 
     @cached_property
     def inspections(self) -> list[Inspection]:
         """Decodes every image that has not been seen before, so the quick checks come first."""
         return [inspect_dataset(dataset, self.config.data, self.is_scored) for dataset in self.datasets]
+
+    @cached_property
+    def trained_pictures(self) -> np.ndarray:
+        pairs = zip(self.datasets, self.inspections, strict=True)
+        return np.unique(
+            np.concatenate([inspection.pictures(dataset.train) for dataset, inspection in pairs])
+        )
 
     def check_data(self) -> None:
         refuse_faults([fault for inspection in self.inspections for fault in inspection.faults])
@@ -103,6 +113,10 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     if len({source.resolve() for source in sources}) < len(sources):
         raise UserError("The same --data_dir is given twice.")
     datasets = [split_dataset(read_dataset(source, config.data), config.data) for source in sources]
+    datasets = [
+        label_shared_names(each, {s.identity for other in datasets if other is not each for s in other.train})
+        for each in datasets
+    ]
     job = Job(config, datasets, class_names(datasets), RunFolder(output_dir))
     if any(dataset.faults for dataset in datasets):
         job.check_data()  # which raises, with the images' faults as well
@@ -110,6 +124,6 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     for dataset in datasets:
         check_sampler(dataset, config.data)
     job.run.check_continues(config, datasets)
-    if config.model.pretrained and not (checkpoint_steps(output_dir) or job.run.model.exists()):
+    if config.model.pretrained and not job.run.has_trained():
         return replace(job, pretrained=find_pretrained(config.model.pretrained))
     return job

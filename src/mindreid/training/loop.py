@@ -12,6 +12,7 @@ from mindspore import Tensor
 
 from mindreid.checkpoint.model import SavedModel
 from mindreid.checkpoint.state import Draft
+from mindreid.data.cache import ImageCache
 from mindreid.data.loader import Loader
 from mindreid.device.collectives import Exchange
 from mindreid.device.profiling import profiling
@@ -30,7 +31,7 @@ def save_checkpoint(job: Job, learner: Learner, exchange: Exchange, step: int) -
         if learner.is_sharded:
             draft.write_shard(ranks.rank, learner.state(sharded=True))
         if ranks.leads:
-            model = SavedModel(learner.weights(), job.config, job.identities, step)
+            model = SavedModel(learner.weights(), job.config, job.identities, step, job.trained_pictures)
             draft.write_shared(model, learner.state(sharded=False), ranks.size if learner.is_sharded else 0)
     except OSError as error:
         fault = error
@@ -42,7 +43,7 @@ def save_checkpoint(job: Job, learner: Learner, exchange: Exchange, step: int) -
         )
     if ranks.leads:
         draft.commit(job.config.train.keep_checkpoints)
-    exchange([0])  # no rank may end the job before the checkpoint has its name
+    exchange.wait_for_all()  # no rank may end the job before the checkpoint has its name
 
 
 def _record(job: Job, learner: Learner, rates: np.ndarray, step: int, result: Any) -> dict[str, Any]:
@@ -74,8 +75,11 @@ def _refuse_untrained(learner: Learner, steps: int) -> None:
 def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange, start: int) -> None:
     """Trains from `start` to the job's last step, and leaves a checkpoint there."""
     train, ranks, steps = job.config.train, exchange.ranks, range(start, job.last_step)
-    loader = Loader(job.datasets, job.config, ranks.share(job.config.data.batch_size))
     with ExitStack() as stack:
+        cache = stack.enter_context(
+            closing(ImageCache(job.config.data, exchange.token(), exchange.wait_for_all))
+        )
+        loader = Loader(job.datasets, job.config, ranks.share(job.config.data.batch_size), cache)
         batches = stack.enter_context(closing(loader.batches(steps)))
         inputs = (tuple(map(Tensor.from_numpy, batch)) for batch in batches)
         first = next(inputs)
@@ -83,7 +87,7 @@ def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange
         began = time.perf_counter()
         learner.step.compile(*first)
         log.info("Compiled in %.0f s.", time.perf_counter() - began)
-        exchange([0])
+        exchange.wait_for_all()
 
         votes = Votes(exchange, start, train.checkpoint_minutes * 60)
         stack.enter_context(votes.catching_signals())

@@ -6,7 +6,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count, islice, zip_longest
+from itertools import count, islice, takewhile, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +89,9 @@ class RunFolder:
     def scores(self, index: int) -> Path:
         return self.path / (f"scores-{index + 1}.json" if index else "scores.json")
 
+    def has_trained(self) -> bool:
+        return bool(checkpoint_steps(self.path)) or self.model.exists()
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system frees the lock when its process dies, however that happens."""
@@ -120,10 +123,10 @@ class RunFolder:
         """Refuses a folder that holds anything but this same run."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"--output_dir {self.path} is a file, not a folder.")
-        if not (self.config.exists() and self.split(0).exists()):
-            ours = [self.config, self.split(0), self.metrics, self.scores(0), self.model, self.checkpoints]
-            # A job that died while it wrote its splits has left only those, and its lock file.
-            ours = ours[2:] if self.lock.exists() and not self.config.exists() else ours
+        if not (self.has_trained() and self.config.exists() and self.split(0).exists()):
+            # Our lock file without a checkpoint marks a job that failed early, with nothing to lose.
+            ours = [self.model, self.checkpoints] if self.has_trained() else []
+            ours += [] if self.lock.exists() else [self.config, self.split(0), self.metrics, self.scores(0)]
             if found := [path.name for path in ours if path.exists()]:
                 raise UserError(f"{self.path} already holds {some_of(found)}. Use another --output_dir.")
             return
@@ -138,11 +141,12 @@ class RunFolder:
 
     def begin(self, config: Config, datasets: Sequence[Dataset], step: int) -> None:
         """Records the run, and drops the log lines of any steps after `step`, which will be taken again."""
-        with replacing(self.config) as draft:  # last, so that it marks a folder whose splits are whole
-            draft.write_text(dump_config(config), encoding="utf-8")
-            for index, dataset in enumerate(datasets):
-                _write_split(self.split(index), dataset)
-                self.scores(index).unlink(missing_ok=True)
+        write_text(self.config, dump_config(config))
+        for index, dataset in enumerate(datasets):
+            _write_split(self.split(index), dataset)
+            self.scores(index).unlink(missing_ok=True)
+        for stale in takewhile(Path.exists, map(self.split, count(len(datasets)))):
+            stale.unlink()
         lines = self.metrics.read_text().splitlines(keepends=True) if self.metrics.exists() else []
         kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]
         write_text(self.metrics, "".join(kept))

@@ -1,7 +1,6 @@
 """Runs a job from its first step, or from its newest checkpoint, to its score."""
 
 import logging
-import secrets
 import shutil
 from contextlib import nullcontext
 
@@ -39,11 +38,10 @@ def first_encoder(job: Job, device: Device) -> Encoder:
 
 
 def _check_folder_is_shared(run: RunFolder, exchange: Exchange) -> None:
-    token = int(exchange([secrets.randbelow(2**24)])[0, 0])
-    marker = run.path / f".shared-{token}"
+    marker = run.path / f".shared-{exchange.token()}"
     if exchange.ranks.leads:
         marker.touch()
-    exchange([0])
+    exchange.wait_for_all()
     blind = exchange([not marker.exists()]).nonzero()[0].tolist()
     if exchange.ranks.leads:
         marker.unlink()
@@ -138,5 +136,5 @@ def train(job: Job, device: Device) -> list[Evaluation]:
             with replacing(run.model) as draft:
                 shutil.copyfile(checkpoint_folder(run.path, reached) / MODEL_FILE, draft)
         log.info("The model is %s.", run.model)
-        exchange([0])
+        exchange.wait_for_all()
         return _score(job, device) if job.is_scored else []

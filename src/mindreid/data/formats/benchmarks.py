@@ -53,17 +53,21 @@ def _one_of_each(samples: list[Sample], group: Callable[[Sample], Hashable], see
 
 def _numbered(root: Path, *names: str) -> Dataset:
     """Three folders of files named `0001_c1...`. Identity -1 is junk, and 0 a distractor."""
-    present, faults = subfolders(root), []
+    present, faults, junk = subfolders(root), [], 0
     splits: list[list[Sample]] = [[] for _ in names]
     for name, samples in zip(names, splits, strict=True):
         for path in images_below(root, present[name]) if name in present else ():
             if not (match := _NUMBERED_NAME.match(path.rpartition("/")[2])):
                 faults.append(f"{path} is not named as IDENTITY_cCAMERA..., like 0001_c1s1_001051_00.jpg.")
-            elif int(match[1]) != -1:
+            elif int(match[1]) == -1:
+                junk += 1
+            else:
                 samples.append(Sample(path, f"{int(match[1]):04d}", str(int(match[2]))))
     for name, samples in zip(names, splits, strict=True):
         if not samples and (name in present or (name != names[0] and (splits[1] or splits[2]))):
             faults.append(f"There are no images in {root / name}.")
+    if junk:
+        log.info("Junk images, of identity -1, that the protocol drops: %d.", junk)
     return Dataset(root, splits[0], splits[1], splits[2], distractor="0000", faults=tuple(faults))
 
 

@@ -22,6 +22,10 @@ def _labels(levels: list[str], folders: list[str]) -> dict[str, str]:
     return labels
 
 
+def _reading(levels: list[str], folders: list[str]) -> str:
+    return ", ".join(f"{level} '{name}'" for level, name in _labels(levels, folders).items())
+
+
 def _choices(folders: list[str]) -> str:
     endings = [
         ["identity", "identity"],
@@ -33,8 +37,7 @@ def _choices(folders: list[str]) -> str:
     if len(folders) > 2:
         options.append(["identity", "camera"] + ["sequence"] * (len(folders) - 2))
     lines = [
-        f"  data.folders={'/'.join(levels):<{9 * len(folders)}}  "
-        + ", ".join(f"{level} '{name}'" for level, name in _labels(levels, folders).items())
+        f"  data.folders={'/'.join(levels):<{9 * len(folders)}}  {_reading(levels, folders)}"
         for levels in options
     ]
     return "\n".join(lines)
@@ -47,7 +50,10 @@ def _levels(folders_of: dict[str, list[str]], option: str | None) -> list[str]:
     if depth == 1:
         return ["identity"]
     if option and option.count("/") + 1 in depths:
-        return option.split("/")
+        levels = option.split("/")
+        path = next(path for path, folders in folders_of.items() if len(folders) == len(levels))
+        log.info("By data.folders=%s, %s has %s.", option, path, _reading(levels, folders_of[path]))
+        return levels
     path = next(path for path, folders in folders_of.items() if len(folders) == depth)
     problem = f"data.folders={option} does not fit" if option else "their meaning is ambiguous"
     raise UserError(
