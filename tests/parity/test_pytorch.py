@@ -19,7 +19,8 @@ from tests.support import copied, run_torch, tiny_config
 
 pytestmark = [pytest.mark.parity, pytest.mark.usefixtures("graph_mode")]
 
-STEPS, LR, WEIGHT_DECAY = 10, 1e-4, 5e-4
+# Gradient norms reach 400 here. At 1e-4, a hardest pair that rounding changes sends two runs apart by 2%.
+STEPS, LR, WEIGHT_DECAY = 10, 1e-5, 5e-4
 HEAD_NAMES = {
     "classifier.weight": "classifier.weight",
     "neck.weight": "neck.gamma",
@@ -53,9 +54,9 @@ def run_pytorch(folder, job, batches, classifier):
     [
         ("resnet18", [128, 64], 1, "lowered"),
         ("resnet18", [128, 64], 1, "native"),
-        ("resnet34", [75, 43], 2, "lowered"),
+        ("resnet34", [131, 67], 2, "lowered"),
         ("resnet50", [128, 64], 1, "lowered"),
-        ("resnet50", [75, 43], 2, "native"),
+        ("resnet50", [131, 67], 2, "native"),
     ],
 )
 def test_matches_pytorch(pedestrians, tmp_path, backbone, size, last_stride, layers):
@@ -75,7 +76,7 @@ def test_matches_pytorch(pedestrians, tmp_path, backbone, size, last_stride, lay
         first_encoder(job, device), config, len(job.identities), np.full(STEPS, LR, "f"), device
     )
     start = copied(learner.objective.get_parameters())
-    batches = list(Loader(job.datasets, config).batches(range(STEPS)))
+    batches = list(Loader(job.datasets, config).batches(range(2))) * (STEPS // 2)
     reference = run_pytorch(tmp_path, job, batches, start["classifier.weight"])
 
     embeddings = Embedder(SavedModel(learner.weights(), config, [], 0), config)(batches[0].images)
@@ -99,6 +100,7 @@ def test_matches_pytorch(pedestrians, tmp_path, backbone, size, last_stride, lay
         ),
         "ten losses": np.abs(np.array(losses) / reference["losses"] - 1).max(),
     }
+    assert losses[-2] < 0.9 * losses[0], "the updates must matter far more than the tolerance"
     print({name: f"{error:.1e}" for name, error in errors.items()})
     assert max(errors["embeddings"], errors["first loss"], errors["statistics"]) < 1e-4
     assert max(errors["gradients"], errors["ten losses"]) < 1e-2

@@ -102,9 +102,9 @@ def test_a_job_that_saved_nothing_may_be_tried_another_way(run, pedestrians):
 
 
 def test_names_that_another_dataset_trains_on_are_labelled(tmp_path):
-    days = [
-        make_tree(tmp_path / f"day{n}", *(f"cow{c}/{s}.jpg" for c in range(n) for s in "ab")) for n in (8, 16)
-    ]
+    cows = [f"cow{number}/{shot}.jpg" for number in range(8) for shot in "ab"]
+    second = [*(f"train/{name}" for name in cows), "test/calf/a.jpg", "test/calf/b.jpg"]
+    days = [make_tree(tmp_path / "monday", *cows), make_tree(tmp_path / "tuesday", *second)]
     assert (
         "Closed-set" in prepare_job(tiny_config(), days, tmp_path / "run").inspections[0].matching.caveats[0]
     )

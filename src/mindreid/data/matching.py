@@ -43,7 +43,7 @@ class Matching:
         self.protocol = "standard" if has_cameras else "no cameras"
         self.protocol += ", sequences kept apart" if has_sequences else ""
         self.protocol += "" if dataset.gallery else ", each image against all others"
-        self.caveats = list(dataset.caveats)
+        self.caveats = [caveat for caveat in (*dataset.caveats, dataset.test_caveat) if caveat]
         if not (has_cameras or has_sequences):
             self.caveats.append(
                 "With no cameras or sequences to keep apart, near-duplicates may flatter this score."

@@ -44,7 +44,8 @@ class Dataset:
     distractor: str | None = None  # an identity name that stands for many individuals
     family: str | None = None  # how names start in this split and in other splits of the same individuals
     published: bool = False  # a benchmark of its published size, whose split is not the user's to mend
-    caveats: tuple[str, ...] = ()  # what a score on it must say
+    caveats: tuple[str, ...] = ()  # what any score on it must say
+    test_caveat: str | None = None  # and a score on its test split
     faults: tuple[str, ...] = ()  # found while reading, and reported with those in the images
 
     def crops(self, samples: Iterable[Sample]) -> list[Crop]:

@@ -102,5 +102,5 @@ def split_unseen(dataset: Dataset, data: DataConfig, trained: Sequence[str]) -> 
 def scored_part(dataset: Dataset, data: DataConfig) -> tuple[str, Dataset]:
     """The name of the split to score, and the dataset with that split as its queries and gallery."""
     if data.score_on == "validation" or (data.score_on == "auto" and dataset.validation):
-        return "validation", replace(dataset, query=dataset.validation, gallery=[])
+        return "validation", replace(dataset, query=dataset.validation, gallery=[], test_caveat=None)
     return "test", dataset

@@ -112,7 +112,7 @@ def _vehicle_id(root: Path, data: DataConfig) -> Dataset:
     drawn = _one_of_each(test, lambda sample: sample.identity, data.split_seed)
     query, gallery = [s for s in test if s not in drawn], [s for s in test if s in drawn]
     caveat = "One gallery draw: VehicleID's published scores average ten."
-    return Dataset(root, read("train_list.txt"), query, gallery, caveats=(caveat,))
+    return Dataset(root, read("train_list.txt"), query, gallery, test_caveat=caveat)
 
 
 def _sysu(root: Path, data: DataConfig) -> Dataset:
@@ -131,7 +131,7 @@ def _sysu(root: Path, data: DataConfig) -> Dataset:
     drawn = _one_of_each(visible, lambda sample: (sample.identity, sample.camera), data.split_seed)
     gallery, spare = [s for s in visible if s in drawn], [s for s in visible if s not in drawn]
     caveat = "One single-shot gallery draw under the standard rule, not SYSU-MM01's official protocol."
-    return Dataset(root, of("train", "val"), query, gallery, spare=spare, caveats=(caveat,))
+    return Dataset(root, of("train", "val"), query, gallery, spare=spare, test_caveat=caveat)
 
 
 def _regdb(root: Path, data: DataConfig) -> Dataset:
@@ -149,7 +149,7 @@ def _regdb(root: Path, data: DataConfig) -> Dataset:
     train = read("train", "visible") + read("train", "thermal")
     caveat = f"RegDB trial {trial}, visible to thermal."
     return Dataset(
-        root, train, read("test", "visible"), read("test", "thermal"), family="regdb", caveats=(caveat,)
+        root, train, read("test", "visible"), read("test", "thermal"), family="regdb", test_caveat=caveat
     )
 
 

@@ -1,5 +1,6 @@
 """Batch normalisation of [rows, C] with the per-channel operations that are quickest on CPU."""
 
+import math
 from functools import cache
 
 import mindspore as ms
@@ -10,19 +11,27 @@ from mindreid.layers.lowered.rows import matmul, multiply, reshape
 from mindreid.layers.norm import Normalise
 
 
+_LONGEST_SUM = 512
+
+
 @cache
-def _cached_ones(count: int) -> Tensor:
+def _ones(count: int) -> Tensor:
     return Tensor(np.ones((1, count)), ms.float32)
 
 
 @ops.constexpr
-def _ones(count: int) -> Tensor:
-    return _cached_ones(count)
+def _summing_stages(count: int) -> tuple[Tensor, ...]:
+    """Rows of ones whose lengths multiply to `count`. One long float32 sum would lose two digits."""
+    first = next(size for size in range(math.isqrt(count), 0, -1) if count % size == 0)
+    sizes = (first, count // first) if count > _LONGEST_SUM else (count,)
+    return tuple(_ones(size) for size in sizes)
 
 
 class RowNormalise(Normalise):
     def total(self, x: Tensor) -> Tensor:
-        return reshape(matmul(_ones(x.shape[0]), x), (-1,))
+        for ones in _summing_stages(x.shape[0]):
+            x = matmul(ones, reshape(x, (ones.shape[1], -1)))
+        return reshape(x, (-1,))
 
     def scale(self, x: Tensor, factors: Tensor) -> Tensor:
         return multiply(x, factors)

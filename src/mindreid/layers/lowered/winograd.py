@@ -22,16 +22,15 @@ from mindreid.layers.lowered.rows import (
     windows,
 )
 
-_INPUT = [
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-]
-_FILTER = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+_POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # half the rounding error of the paper's 0, 1, -1, 2, -2
+
+
+def _evaluation(terms: int) -> np.ndarray:
+    """Evaluates a polynomial at the points and at infinity."""
+    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+
+
+_INPUT, _FILTER, _OUTPUT = np.linalg.inv(_evaluation(6)).T.round(12), _evaluation(3), _evaluation(4).T
 
 _batch_matmul = ops.BatchMatMul()
 _batch_matmul_tn, _batch_matmul_nt = ops.BatchMatMul(transpose_a=True), ops.BatchMatMul(transpose_b=True)
