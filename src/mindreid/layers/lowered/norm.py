@@ -10,7 +10,6 @@ from mindspore import Tensor, ops
 from mindreid.layers.lowered.rows import matmul, multiply, reshape
 from mindreid.layers.norm import Normalise
 
-
 _LONGEST_SUM = 512
 
 
