@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import mindspore as ms
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 from mindreid import Embedder
 from mindreid.checkpoint.model import load_model
 from mindreid.data.images import load_image
+from mindreid.data.pedestrians import draw_pedestrians
 from mindreid.errors import RunError
 from mindreid.export import mindir
 from tests.support import REPO, metrics, numbers_in, run_python, succeeded, train_words
@@ -119,3 +121,22 @@ def test_a_finished_run_exits_0_and_keeps_its_files(trained):
     assert [
         (run / name).read_bytes() for name in ("model.safetensors", "metrics.jsonl", "scores.json")
     ] == before
+
+
+def test_two_datasets_train_together_and_keep_their_tests_for_later(pedestrians, tmp_path):
+    draw_pedestrians(tmp_path / "other", train_identities=9, test_identities=3, seed=1)
+    settings = [
+        "data.validation_fraction=0.2",
+        "data.sampler=camera",
+        "train.max_steps=2",
+        "device.layers=native",
+    ]
+    words = [*train_words(pedestrians, "run", *settings), "--data_dir", tmp_path / "other"]
+    succeeded(run_python(REPO / "train.py", *words))
+    assert len(load_model(Path("run")).identities) == 9 + 7
+    for name in ("run/scores.json", "run/scores-2.json"):
+        assert (numbers_in(name)["split"], numbers_in(name)["scored_queries"]) == ("validation", 16)
+    succeeded(
+        run_python(REPO / "eval.py", "--checkpoint", "run", "--data_dir", tmp_path / "other", "--json", "s")
+    )
+    assert (numbers_in("s")["split"], numbers_in("s")["scored_queries"]) == ("test", 6)

@@ -37,7 +37,7 @@ def documented_for_ascend(name):
 
 
 def test_the_lookup_tells_platforms_apart():
-    assert [documented_for_ascend(name) for name in ("Conv2D", "Add", "Eig", "Absent")] == [
+    assert [documented_for_ascend(name) for name in ("Conv2D", "Add", "BesselK0", "Absent")] == [
         True,
         True,
         False,

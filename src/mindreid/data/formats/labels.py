@@ -7,6 +7,7 @@ from mindreid.data.samples import Dataset, Sample
 SPLITS = {
     "train": "train",
     "val": "validation",
+    "valid": "validation",
     "validation": "validation",
     "query": "query",
     "gallery": "gallery",
