@@ -27,7 +27,7 @@ def measure(name: str, command: list[object], metrics: Path) -> float:
     process = subprocess.Popen([str(word) for word in command], cwd=REPO, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"{name} failed.")
+        sys.exit(f"{name} failed with status {os.waitstatus_to_exitcode(status)}.")
     rates = [json.loads(line)["images_per_second"] for line in metrics.read_text().splitlines()]
     steady = rates[SETTLING_STEPS[name] :]
     rate = statistics.harmonic_mean(steady)

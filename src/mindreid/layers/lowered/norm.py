@@ -7,7 +7,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
-from mindreid.layers.lowered.rows import matmul, multiply, reshape
+from mindreid.layers.lowered.rows import matmul, multiply, reshape, tile
 from mindreid.layers.norm import Normalise
 
 _LONGEST_SUM = 512
@@ -33,4 +33,5 @@ class RowNormalise(Normalise):
         return reshape(x, (-1,))
 
     def scale(self, x: Tensor, factors: Tensor) -> Tensor:
-        return multiply(x, factors)
+        """A broadcasting Mul is slower, and keeps index tables of four times its output's size for good."""
+        return multiply(x, tile(reshape(factors, (1, -1)), (x.shape[0], 1)))

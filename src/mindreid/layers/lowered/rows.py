@@ -7,7 +7,7 @@ from mindspore import Tensor, ops
 PADDING = -1
 
 add, subtract, multiply, add_bias = ops.Add(), ops.Sub(), ops.Mul(), ops.BiasAdd()
-reshape, gather, join_rows = ops.Reshape(), ops.Gather(), ops.Concat(1)
+reshape, gather, join_rows, tile = ops.Reshape(), ops.Gather(), ops.Concat(1), ops.Tile()
 matmul, matmul_tn, matmul_nt = ops.MatMul(), ops.MatMul(transpose_a=True), ops.MatMul(transpose_b=True)
 
 Table = tuple[Tensor, bool]
