@@ -45,5 +45,5 @@ benchmark: .venv/.installed .venv-torch/.installed
 	@touch $@ .venv/.installed
 
 .venv-torch/.installed: | .venv-torch/bin/pip
-	"$(TORCH_PYTHON)" -m pip install --quiet torch torchvision safetensors
+	"$(TORCH_PYTHON)" -m pip install --quiet torch torchvision safetensors timm transformers
 	@touch $@

@@ -40,7 +40,7 @@ from mindreid.device.session import Device
 from mindreid.evaluation import evaluate
 from mindreid.models.weights import arrays_of
 from mindreid.training.job import prepare_job
-from mindreid.training.trainer import first_encoder
+from mindreid.training.start import first_encoder
 job = prepare_job(load_config(Path("run/config.yaml")), [Path(sys.argv[1])], Path("run"))
 model = SavedModel(arrays_of(first_encoder(job, Device("CPU")).get_parameters()), job.config, [], 0)
 print(evaluate(Embedder(model), job.datasets[0], job.inspections[0].matching).scores.mAP)

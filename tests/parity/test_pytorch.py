@@ -14,7 +14,7 @@ from mindreid.models.pretrained import backbone_name
 from mindreid.models.weights import arrays_of
 from mindreid.training.job import prepare_job
 from mindreid.training.learner import Learner
-from mindreid.training.trainer import first_encoder
+from mindreid.training.start import first_encoder
 from tests.support import copied, run_torch, tiny_config
 
 pytestmark = [pytest.mark.parity, pytest.mark.usefixtures("graph_mode")]

@@ -15,7 +15,8 @@ from mindreid.errors import UserError
 from mindreid.evaluation import evaluate
 from mindreid.models.weights import arrays_of
 from mindreid.training.job import prepare_job
-from mindreid.training.trainer import first_encoder, train
+from mindreid.training.start import first_encoder
+from mindreid.training.trainer import train
 
 log = logging.getLogger(__name__)
 

@@ -108,6 +108,8 @@ class ModelConfig(Section):
     """Stride of the last stage."""
     pretrained: str | None = "timm/resnet50.tv_in1k"
     """ImageNet weights: a Hugging Face name, a safetensors file, or `null` for random ones."""
+    modality_stems: bool = False
+    """A stem for visible and one for infrared images, before a shared trunk."""
     classifier_std: Positive = 0.001
     """Standard deviation of the classifier's first weights."""
 
@@ -176,6 +178,10 @@ class TrainConfig(Section):
     """Older ones are deleted."""
     evaluate: bool = True
     """Scores the model at the end."""
+    summaries: bool = True
+    """Writes MindInsight summaries in `RUN/summary`."""
+    tensorboard: bool = False
+    """Also writes TensorBoard events. It needs `mindreid[tensorboard]`."""
     deterministic: bool = False
     """Bit-identical runs, at the cost of speed."""
     profile_steps: Natural = 0

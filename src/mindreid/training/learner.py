@@ -1,10 +1,11 @@
 """Builds the model and its step from a recipe, and moves their state in and out."""
 
 import numpy as np
-from mindspore import Parameter
+from mindspore import Parameter, Tensor
 
 from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config
+from mindreid.data.loader import Batch
 from mindreid.device.collectives import broadcast
 from mindreid.device.ranks import ALONE
 from mindreid.device.session import Device, prefer_native_convolution
@@ -69,6 +70,12 @@ class Learner:
             ranks=ranks,
             sharded=classifier.trainable_params() if self.is_sharded else (),
         )
+
+    def compile(self, number: int, batch: Batch) -> None:
+        self.step.compile(*map(Tensor.from_numpy, batch))
+
+    def take_step(self, number: int, batch: Batch) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
+        return self.step(*map(Tensor.from_numpy, batch))
 
     def _is_shard(self, name: str) -> bool:
         return self.is_sharded and name.endswith(_CLASSIFIER)  # the optimiser's copies end alike

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from mindspore import Tensor
 
 from mindreid.checkpoint.model import SavedModel
 from mindreid.checkpoint.state import Draft
@@ -81,11 +80,10 @@ def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange
         )
         loader = Loader(job.datasets, job.config, ranks.share(job.config.data.batch_size), cache)
         batches = stack.enter_context(closing(loader.batches(steps)))
-        inputs = (tuple(map(Tensor.from_numpy, batch)) for batch in batches)
-        first = next(inputs)
+        first = next(batches)
         log.info("Compiling the step...")
         began = time.perf_counter()
-        learner.step.compile(*first)
+        learner.compile(start + 1, first)
         log.info("Compiled in %.0f s.", time.perf_counter() - began)
         exchange.wait_for_all()
 
@@ -95,8 +93,8 @@ def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange
         profile_step = stack.enter_context(
             profiling(job.run.path / "profile", train.profile_steps, len(steps))
         )
-        for step, tensors in enumerate(chain([first], inputs), start + 1):
-            result = learner.step(*tensors)
+        for step, batch in enumerate(chain([first], batches), start + 1):
+            result = learner.take_step(step, batch)
             progress.advance()
             profile_step()
             decision, is_last = votes.after(step), step == steps.stop

@@ -34,6 +34,8 @@ _FREE_KEYS = (
     "train.checkpoint_",
     "train.keep_checkpoints",
     "train.evaluate",
+    "train.summaries",
+    "train.tensorboard",
     "train.deterministic",
     "train.profile_steps",
 )

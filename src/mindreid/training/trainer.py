@@ -14,27 +14,14 @@ from mindreid.errors import UserError
 from mindreid.evaluation import Evaluation, evaluate
 from mindreid.files import replacing, write_text
 from mindreid.models.encoder import Encoder
-from mindreid.models.pretrained import read_pretrained
-from mindreid.models.weights import load_arrays
 from mindreid.training.job import Job
-from mindreid.training.learner import Learner, make_encoder
+from mindreid.training.learner import Learner
 from mindreid.training.loop import take_steps
 from mindreid.training.run_folder import RunFolder
 from mindreid.training.schedule import learning_rates
+from mindreid.training.start import first_encoder
 
 log = logging.getLogger(__name__)
-
-
-def first_encoder(job: Job, device: Device) -> Encoder:
-    """The encoder as a new run starts it."""
-    encoder, model = make_encoder(job.config, device), job.config.model
-    if job.pretrained:
-        complaint = (
-            f"The weights in model.pretrained={model.pretrained} do not fit model.backbone={model.backbone}. "
-            f"Use weights with torchvision's names, such as timm/{model.backbone}.tv_in1k."
-        )
-        load_arrays(encoder.backbone.get_parameters(), read_pretrained(job.pretrained), complaint)
-    return encoder
 
 
 def _check_folder_is_shared(run: RunFolder, exchange: Exchange) -> None:

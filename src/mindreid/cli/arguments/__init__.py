@@ -1,0 +1,59 @@
+"""The command line."""
+
+from argparse import REMAINDER, ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from mindreid.cli.arguments.common import add_checkpoint, add_data, add_device, user_path
+from mindreid.cli.arguments.importing import add_import_command
+from mindreid.cli.arguments.retrieval import add_retrieval_commands
+
+
+def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
+    root = ArgumentParser(prog="mindreid", description="Re-identification with MindSpore.")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        parser.set_defaults(command=name)
+        return parser
+
+    train = command("train", "Train a model, or continue its run, and score it.")
+    train.add_argument(
+        "--config", type=user_path, required=True, help="a recipe, such as configs/resnet50.yaml"
+    )
+    add_data(train, several=True)
+    train.add_argument("--output_dir", type=user_path, required=True, help="the run's folder")
+
+    add_retrieval_commands(command)
+    add_import_command(command)
+
+    export = command("export", "Export a model, and check the file against it.")
+    add_checkpoint(export)
+    export.add_argument("--file_name", type=user_path, required=True, help="with or without .mindir")
+    export.add_argument("--file_format", type=str.upper, choices=["MINDIR"], default="MINDIR")
+
+    data = command("data", "Count a dataset's images, and find all that is wrong with it.")
+    add_data(data)
+    data.add_argument("--config", type=user_path, help="take the data settings from this recipe")
+    data.add_argument("--json", type=user_path, help="also write the counts and faults to this file")
+
+    demo = command("demo", "Train, score and export a model on generated pedestrians.")
+    demo.add_argument("--output_dir", type=user_path, help="default: a new folder under ./demo")
+
+    doctor = command("doctor", "Check this machine by really training and exporting on it.")
+
+    for parser in (train, export, demo, doctor):
+        add_device(parser)
+
+    launch = command("launch", "Run a command on N ranks with a log for each, as the scripts do.")
+    launch.add_argument("--rank_table", type=user_path, help="start the ranks from this Ascend rank table")
+    launch.add_argument("--ranks", type=int, metavar="N", help="ranks on this node; default: one, alone")
+    launch.add_argument("words", nargs=REMAINDER, metavar="COMMAND ...")
+    return root, commands.choices
+
+
+def parse_arguments(words: Sequence[str]) -> Namespace:
+    root, commands = _parsers()
+    if words and words[0] in commands and words[0] != "launch":
+        return commands[words[0]].parse_intermixed_args(words[1:])  # key=value may stand between flags
+    return root.parse_args(words)

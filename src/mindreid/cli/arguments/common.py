@@ -1,0 +1,38 @@
+"""Flags that several commands share."""
+
+from argparse import ArgumentParser
+from collections.abc import Callable
+from pathlib import Path
+
+AddCommand = Callable[[str, str], ArgumentParser]
+
+_TARGETS = {name.lower(): name for name in ("Ascend", "GPU", "CPU")}
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _target(text: str) -> str:
+    return _TARGETS.get(text.lower(), text)
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--device_target", type=_target, choices=_TARGETS.values(), help="default: the best present"
+    )
+    parser.add_argument("--device_id", type=int, help="which card, for one process")
+
+
+def add_checkpoint(parser: ArgumentParser) -> None:
+    parser.add_argument("--checkpoint", type=user_path, required=True, help="a run folder or a model file")
+
+
+def add_data(parser: ArgumentParser, several: bool = False) -> None:
+    summary = "a dataset's folder or manifest" + ("; repeat it to train on several" if several else "")
+    parser.add_argument(
+        "--data_dir", type=user_path, required=True, action="append" if several else "store", help=summary
+    )
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="such as data.folders=identity/sequence"
+    )
