@@ -4,12 +4,14 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mindreid.config.schema import ModelConfig
+from mindreid.checkpoint.tensors import Arrays
+from mindreid.config.schema import Config, ModelConfig
 from mindreid.data.images import IMAGENET_MEAN, IMAGENET_STD
 from mindreid.device.ranks import ALONE, Ranks
 from mindreid.layers import Layers
 from mindreid.layers.norm import channels_first_norm
 from mindreid.models.resnet import ResNet
+from mindreid.models.weights import load_arrays
 
 
 class Encoder(nn.Cell):
@@ -43,3 +45,9 @@ class Embedding(nn.Cell):
     def construct(self, images: Tensor) -> Tensor:
         features = self.encoder(images)[1]
         return features / ops.sqrt(ops.sum(features * features, 1, keepdim=True) + 1e-12)
+
+
+def embedding_cell(weights: Arrays, config: Config, layers: Layers) -> Embedding:
+    encoder = Encoder(config.model, layers)
+    load_arrays(encoder.get_parameters(), weights, "The checkpoint does not fit its own recipe.")
+    return Embedding(encoder)
