@@ -90,8 +90,8 @@ def test_the_export_runs_in_plain_mindspore_at_any_batch_size(trained, photos, t
 
 @pytest.mark.usefixtures("graph_mode")
 def test_a_wrong_export_leaves_no_file(trained, tmp_path, monkeypatch):
-    def spoiled(model, layers):
-        cell = build(model, layers)
+    def spoiled(*arguments):
+        cell = build(*arguments)
         cell.encoder.neck.beta.set_data(cell.encoder.neck.beta + 0.1)
         return cell
 

@@ -1,11 +1,15 @@
 """The model file: all that evaluation, export and serving need."""
 
+import hashlib
+import json
 import logging
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from mindreid.checkpoint.card import ModelCard, Threshold, without_free_text
 from mindreid.checkpoint.tensors import Arrays, DamagedFile, read_tensors, write_tensors
 from mindreid.config import Config, make_config
 from mindreid.errors import UserError
@@ -27,9 +31,29 @@ class SavedModel:
     pictures: np.ndarray = field(
         default_factory=lambda: np.zeros(0, np.int64)
     )  # hashes of those it trained on
+    threshold: Threshold | None = None  # in the same file as the weights, so that it cannot outlive them
+
+    def _fingerprint(self) -> str:
+        """Of all that decides an embedding. Defaults are left out, so that a new key does not change it."""
+        config = without_free_text(self.config)
+        network = config.model.model_dump(mode="json", exclude_defaults=True)
+        recipe = [network, config.data.image_size, config.data.interpolation]
+        digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode())
+        for name in sorted(self.weights):
+            digest.update(name.encode())
+            digest.update(np.ascontiguousarray(self.weights[name]).data)
+        return digest.hexdigest()[:32]
+
+    @cached_property
+    def card(self) -> ModelCard:
+        return ModelCard(
+            self.config, self.identities, self.step, self.pictures, self._fingerprint(), self.threshold
+        )
 
     def save(self, path: Path) -> None:
         description = {"recipe": self.config.flat(), "identities": self.identities, "step": self.step}
+        if self.threshold:
+            description["threshold"] = asdict(self.threshold)
         write_tensors(path, self.weights | {_PICTURES: self.pictures}, description)
 
     @classmethod
@@ -38,7 +62,9 @@ class SavedModel:
         if _PICTURES not in weights:
             raise UserError(f"{path} holds training state. The model is {MODEL_FILE}, beside it.")
         pictures = weights.pop(_PICTURES)
-        return cls(weights, make_config(header["recipe"]), header["identities"], header["step"], pictures)
+        threshold = Threshold(**header["threshold"]) if "threshold" in header else None
+        config = make_config(header["recipe"])
+        return cls(weights, config, header["identities"], header["step"], pictures, threshold)
 
 
 def checkpoint_folder(run: Path, step: int) -> Path:
@@ -51,22 +77,22 @@ def checkpoint_steps(run: Path) -> list[int]:
     return sorted((int(folder.name.removeprefix("step-")) for folder in folders), reverse=True)
 
 
-def load_model(run_or_file: Path) -> SavedModel:
-    """A model file, or a run's newest intact model."""
+def find_model(run_or_file: Path) -> tuple[Path, SavedModel]:
+    """A model file, or a run's newest intact model, with its path."""
     if run_or_file.is_file():
-        return SavedModel.read(run_or_file)
+        return run_or_file, SavedModel.read(run_or_file)
     steps = checkpoint_steps(run_or_file)
     paths = [checkpoint_folder(run_or_file, step) / MODEL_FILE for step in steps]
     if (run_or_file / MODEL_FILE).is_file():
         paths.insert(0, run_or_file / MODEL_FILE)
-    newest = None
+    newest: tuple[Path, SavedModel] | None = None
     for path in paths:
         try:
             model = SavedModel.read(path)
         except DamagedFile as error:
             log.warning("WARNING: %s Trying an earlier copy.", error)
             continue
-        newest = model if newest is None or model.step > newest.step else newest
+        newest = (path, model) if newest is None or model.step > newest[1].step else newest
         # A finished run that was then trained further has a checkpoint newer than its model file.
         if path.parent != run_or_file or model.step >= max(steps, default=0):
             break
@@ -75,3 +101,7 @@ def load_model(run_or_file: Path) -> SavedModel:
             f"There is no usable checkpoint at {run_or_file}. Give a run folder or its {MODEL_FILE}."
         )
     return newest
+
+
+def load_model(run_or_file: Path) -> SavedModel:
+    return find_model(run_or_file)[1]

@@ -30,6 +30,17 @@ def _checksum(header: Mapping[str, Any], arrays: Iterable[tuple[str, np.ndarray]
     return crc
 
 
+def refuse_newer_format(path: Path, header: Mapping[str, Any]) -> None:
+    if header["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} has format {header['format_version']}, from a newer mindreid. Upgrade.")
+
+
+def looks_like_tensors(path: Path) -> bool:
+    """A safetensors file starts with a length of eight bytes, then JSON."""
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
+
+
 def write_tensors(path: Path, arrays: Arrays, description: Mapping[str, Any]) -> None:
     arrays = {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
     header = {"format_version": FORMAT_VERSION, **description}
@@ -58,6 +69,5 @@ def read_tensors(path: Path, keep: bool = True) -> tuple[Arrays, dict[str, Any]]
         raise DamagedFile(f"{path} is damaged, or is not a mindreid checkpoint.") from None
     if not intact:
         raise DamagedFile(f"{path} is damaged: its checksum does not match.")
-    if header["format_version"] > FORMAT_VERSION:
-        raise UserError(f"{path} has format {header['format_version']}, from a newer mindreid. Upgrade.")
+    refuse_newer_format(path, header)
     return arrays, header

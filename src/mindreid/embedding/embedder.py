@@ -2,69 +2,111 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
-from mindspore import Tensor
 from PIL import Image
 
-from mindreid.checkpoint.model import SavedModel, load_model
+from mindreid.checkpoint.exported import ExportedModel
 from mindreid.config import Config
 from mindreid.data.ahead import map_ahead
-from mindreid.data.images import ImageSource, load_image
-from mindreid.device import chips
-from mindreid.device.session import Device, prefer_native_convolution
-from mindreid.layers import Layers, LoweredLayers, NativeLayers
-from mindreid.models.encoder import Embedding, Encoder
-from mindreid.models.weights import load_arrays
+from mindreid.data.images import Crop, ImageSource, load_image
+from mindreid.data.samples import MODALITIES
+from mindreid.device.ranks import ALONE, Ranks, launched_size
+from mindreid.embedding.graphs import is_onnx, open_graph
+from mindreid.embedding.stored import Model, ModelPath, read_model
+from mindreid.errors import UserError
 
-_BATCH_SIZES = (1, 8, 64)  # each costs a compile
+Modality = str | Sequence[str] | None
 
 
-def embedding_cell(model: SavedModel, layers: Layers) -> Embedding:
-    encoder = Encoder(model.config.model, layers)
-    load_arrays(encoder.get_parameters(), model.weights, "The checkpoint does not fit its own recipe.")
-    return Embedding(encoder)
+def _is_infrared(modality: Modality, count: int) -> np.ndarray:
+    names = [modality or ""] * count if modality is None or isinstance(modality, str) else list(modality)
+    if len(names) != count:
+        raise UserError(f"There are {count:,} images but {len(names):,} modalities.")
+    if unknown := sorted(set(names) - set(MODALITIES)):
+        given = f"'{unknown[-1]}' is neither" if unknown[-1] else "Give the modality of every image"
+        raise UserError(f"This model has a stem for 'visible' and one for 'infrared' images. {given}.")
+    return np.array([name == "infrared" for name in names], np.uint8)
+
+
+def _padded(rows: np.ndarray, size: int) -> np.ndarray:
+    return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1))
 
 
 class Embedder:
     """Turns paths, Pillow images or uint8 RGB arrays of any size into float32 [N, D] rows of unit length.
 
-    It runs in float32 as a compiled graph, on MindSpore's current device.
+    A checkpoint or a MindIR runs on MindSpore's current device, and an ONNX file on the CPU.
+    `modality` is "visible" or "infrared", or one of them for each image. Only a model with a stem for each
+    needs it. `flip` averages each embedding with that of the mirrored image.
     """
 
-    def __init__(self, model: SavedModel, config: Config | None = None) -> None:
-        self.config, self.step = config or model.config, model.step
-        lowered = Device(chips.current_target()).lowers(config or Config())
-        if not lowered:
-            prefer_native_convolution()
-        self._cell = embedding_cell(model, LoweredLayers() if lowered else NativeLayers())
-        self.dimensions: int = self._cell.encoder.width
+    def __init__(self, model: Model, config: Config | None = None, ranks: Ranks = ALONE) -> None:
+        self.card, self.ranks = model.card, ranks
+        self.config, self.step = config or self.card.config, self.card.step
+        size = self.card.config.data.image_size
+        if isinstance(model, ExportedModel) and self.config.data.image_size != size:
+            raise UserError(f"{model.path} takes only data.image_size={list(size)}. Use the checkpoint.")
+        self._graph = open_graph(model, config)
+        self.dimensions: int = self._graph.dimensions
 
     @classmethod
-    def load(cls, run_or_file: str | os.PathLike[str]) -> "Embedder":
-        return cls(load_model(Path(run_or_file)))
+    def load(cls, run_or_file: ModelPath) -> "Embedder":
+        """From a run's folder, a checkpoint, a MindIR or an ONNX file."""
+        return cls(read_model(run_or_file)[1])
 
-    def batches(self, images: Sequence[ImageSource]) -> Iterator[np.ndarray]:
+    def _embed(self, pixels: np.ndarray, others: list[np.ndarray], flip: bool) -> np.ndarray:
+        vectors = self._graph(pixels, *others)
+        if flip:
+            vectors = vectors + self._graph(np.ascontiguousarray(pixels[:, :, ::-1]), *others)
+            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        return vectors
+
+    def batches(
+        self, images: Sequence[ImageSource], modality: Modality = None, flip: bool = False
+    ) -> Iterator[np.ndarray]:
         """The embeddings, a batch at a time."""
-        data = self.config.data
-        size = next((size for size in _BATCH_SIZES if size >= len(images)), _BATCH_SIZES[-1])
+        data, sizes = self.config.data, self._graph.batch_sizes
+        others = [_is_infrared(modality, len(images))] if self.card.config.model.modality_stems else []
+        size = next((size for size in sizes if size >= len(images)), sizes[-1])
 
         def load(first: int) -> np.ndarray:
-            pixels = np.zeros((size, *data.image_size, 3), np.uint8)
-            for row, image in enumerate(images[first : first + size]):
-                pixels[row] = load_image(image, data)
-            return pixels
+            return np.stack([load_image(image, data) for image in images[first : first + size]])
 
         firsts = range(0, len(images), size)
-        for first, pixels in zip(firsts, map_ahead(load, firsts, data.workers), strict=True):
-            yield (
-                self._cell.compile_and_run(Tensor.from_numpy(pixels)).asnumpy()[: len(images) - first].copy()
-            )
+        loaded = map_ahead(load, firsts, data.workers if len(firsts) > 1 else 0)
+        for first, pixels in zip(firsts, loaded, strict=True):
+            rest = [_padded(values[first : first + size], size) for values in others]
+            yield self._embed(_padded(pixels, size), rest, flip)[: len(pixels)]
 
-    def __call__(self, images: Iterable[ImageSource] | ImageSource) -> np.ndarray:
-        one_array = isinstance(images, np.ndarray) and images.dtype == np.uint8 and images.ndim < 4
-        listed = (
-            [images] if one_array or isinstance(images, str | os.PathLike | Image.Image) else list(images)
+    def __call__(
+        self, images: Iterable[ImageSource] | ImageSource, modality: Modality = None, flip: bool = False
+    ) -> np.ndarray:
+        one_array = (
+            isinstance(images, np.ndarray) and images.ndim < 4 and images.dtype.kind in "uifb" and images.size
         )
-        return np.concatenate([np.empty((0, self.dimensions), np.float32), *self.batches(listed)])  # type: ignore[arg-type]
+        is_one = one_array or isinstance(images, str | os.PathLike | Crop | Image.Image)
+        listed: list[ImageSource] = [images] if is_one else list(images)  # type: ignore[list-item, arg-type]
+        nothing = np.empty((0, self.dimensions), np.float32)
+        return np.concatenate([nothing, *self.batches(listed, modality, flip)])
+
+
+def open_embedder(
+    run_or_file: ModelPath,
+    config: Config | None = None,
+    device_target: str | None = None,
+    device_id: int | None = None,
+) -> Embedder:
+    """For commands: also starts the device and connects the ranks, where the file or the launch needs it."""
+    model = read_model(run_or_file)[1]
+    if is_onnx(model):
+        if device_target not in (None, "CPU"):
+            raise UserError(
+                f"An ONNX file runs on the CPU. On {device_target}, use a MindIR or a checkpoint."
+            )
+        if launched_size() == 1 and "MS_ROLE" not in os.environ:  # else ranks wait to connect
+            return Embedder(model, config)
+
+    from mindreid.device.session import start_device
+
+    return Embedder(model, config, start_device(config or Config(), device_target, device_id).ranks)

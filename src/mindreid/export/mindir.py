@@ -11,10 +11,11 @@ from mindspore import Tensor, nn
 from mindreid.checkpoint.model import SavedModel
 from mindreid.device import chips
 from mindreid.device.session import prefer_native_convolution
-from mindreid.embedding.embedder import Embedder, embedding_cell
+from mindreid.embedding.embedder import Embedder
 from mindreid.errors import RunError
 from mindreid.files import prepare_output, replacing
 from mindreid.layers import NativeLayers
+from mindreid.models.encoder import embedding_cell
 
 CHECKED_BATCH_SIZES = (1, 3)
 
@@ -51,7 +52,10 @@ def export_mindir(model: SavedModel, path: Path) -> float:
     with replacing(path) as draft, tempfile.TemporaryDirectory() as scratch:
         exported = Path(scratch, "model.mindir")
         ms.export(
-            embedding_cell(model, NativeLayers()), any_batch, file_name=str(exported), file_format="MINDIR"
+            embedding_cell(model.weights, model.config, NativeLayers()),
+            any_batch,
+            file_name=str(exported),
+            file_format="MINDIR",
         )
         distance = _check(exported, model)
         shutil.copyfile(exported, draft)

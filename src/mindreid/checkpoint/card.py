@@ -1,0 +1,65 @@
+"""What a model file says about itself, whether it is a checkpoint or an export."""
+
+import hashlib
+import re
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+
+from mindreid.config import Config, make_config
+from mindreid.data.samples import Dataset, identities_of
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Two images show the same individual if their cosine is at least `similarity`."""
+
+    similarity: float
+    false_match_rate: float
+    true_match_rate: float
+
+
+def _split_number(name: str) -> tuple[str, str]:
+    """A run on several datasets starts each name with its dataset's number."""
+    number = re.match(r"\d+:", name)
+    return (number[0], name[number.end() :]) if number else ("", name)
+
+
+def without_free_text(config: Config) -> Config:
+    """Outside `data`, a key that takes any text names a file or a repository."""
+    values = config.flat()
+    for section, keys in config:
+        for key, declared in type(keys).model_fields.items():
+            if section != "data" and str in (declared.annotation, *get_args(declared.annotation)):
+                values[f"{section}.{key}"] = None if get_args(declared.annotation) else declared.default
+    return make_config(values)
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    config: Config
+    identities: list[str]  # those it trained on. An export has only hashes, so match by `identities_in`
+    step: int
+    pictures: np.ndarray  # hashes of those it trained on
+    fingerprint: str  # the same for a checkpoint and its exports, whatever the threshold
+    threshold: Threshold | None = None
+    name_salt: str | None = None  # set where the identities are hashes
+
+    def _hashed(self, name: str) -> str:
+        text = f"{self.name_salt} {name}".encode(errors="surrogateescape")
+        return f"#{hashlib.sha256(text).hexdigest()[:16]}"
+
+    def identities_in(self, dataset: Dataset) -> list[str]:
+        """`identities`, with every name that occurs in `dataset` readable. Give these to `split_unseen`."""
+        if self.name_salt is None:
+            return self.identities
+        names = identities_of(sample for _, samples in dataset.splits() for sample in samples)
+        known = {self._hashed(text): text for name in names for text in (name, _split_number(name)[1])}
+        return [number + known.get(rest, rest) for number, rest in map(_split_number, self.identities)]
+
+    def for_export(self) -> "ModelCard":
+        """With no name of an individual and no local path, since exports are handed to others."""
+        salted = replace(self, name_salt=self.fingerprint, config=without_free_text(self.config))
+        hashes = [number + salted._hashed(rest) for number, rest in map(_split_number, self.identities)]
+        return replace(salted, identities=sorted(hashes))

@@ -1,0 +1,119 @@
+"""The card inside a MindIR or an ONNX file.
+
+Both formats are one protocol buffer with the graph in field 7 and text entries in field 14 (`user_info`,
+`metadata_props`). So a message of those two fields reads and rewrites either, without MindSpore or onnx.
+"""
+
+import base64
+import hashlib
+import json
+import logging
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from mindreid.checkpoint.card import ModelCard, Threshold
+from mindreid.checkpoint.tensors import FORMAT_VERSION, DamagedFile, refuse_newer_format
+from mindreid.config import make_config
+from mindreid.files import replacing
+
+log = logging.getLogger(__name__)
+
+FileFormat = Literal["MINDIR", "ONNX"]
+InputFormat = Literal["uint8_nhwc", "float32_nchw"]
+
+_KEY = "mindreid"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """How the graph is called. Pixels are RGB from 0 to 255 in either input format."""
+
+    file_format: FileFormat
+    input_format: InputFormat
+    batch_size: int | None  # None for any
+    dimensions: int
+
+    def arrange(self, pixels: np.ndarray) -> np.ndarray:
+        """The graph's first input, from uint8 NHWC."""
+        if self.input_format == "uint8_nhwc":
+            return pixels
+        return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
+
+
+@cache
+def _envelope() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="envelope.proto")
+    entry, envelope = file.message_type.add(name="Entry"), file.message_type.add(name="Envelope")
+    entry.field.add(name="key", number=1, type=field.TYPE_STRING)
+    entry.field.add(name="value", number=2, type=field.TYPE_STRING)
+    envelope.field.add(name="graph", number=7, type=field.TYPE_BYTES)
+    envelope.field.add(name="entries", number=14, type_name="Entry", label=field.LABEL_REPEATED)
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Envelope"))
+
+
+def _digest(graph: bytes) -> str:
+    return hashlib.sha256(graph).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class ExportedModel:
+    path: Path
+    card: ModelCard
+    signature: Signature
+
+    @classmethod
+    def read(cls, path: Path) -> "ExportedModel":
+        """A graph that another tool has changed since, as by quantising it, counts as another model."""
+        from google.protobuf.message import DecodeError
+
+        try:
+            file = _envelope().FromString(path.read_bytes())
+            header = json.loads({entry.key: entry.value for entry in file.entries}[_KEY])
+            refuse_newer_format(path, header)
+            card = ModelCard(
+                make_config(header["recipe"]),
+                header["identities"],
+                header["step"],
+                np.frombuffer(base64.b64decode(header["pictures"]), "<i8"),
+                header["fingerprint"],
+                header["threshold"] and Threshold(**header["threshold"]),
+                header["name_salt"],
+            )
+            signature, written = Signature(**header["signature"]), header["graph_digest"]
+        except (DecodeError, KeyError, TypeError, ValueError):
+            raise DamagedFile(f"{path} is damaged, or is not a mindreid checkpoint or export.") from None
+        if (digest := _digest(file.graph)) != written:
+            log.warning("WARNING: %s has changed since it was exported, so it counts as another model.", path)
+            card = replace(card, fingerprint=digest, threshold=None)
+        return cls(path, card, signature)
+
+    def write(self, serialized: bytes) -> None:
+        """Writes the MindIR or ONNX model `serialized` with this card in it."""
+        file, card = _envelope().FromString(serialized), self.card
+        header = {
+            "format_version": FORMAT_VERSION,
+            "signature": asdict(self.signature),
+            "threshold": card.threshold and asdict(card.threshold),
+            "fingerprint": card.fingerprint,
+            "graph_digest": _digest(file.graph),
+            "step": card.step,
+            "recipe": card.config.flat(),
+            "name_salt": card.name_salt,
+            "identities": card.identities,
+            "pictures": base64.b64encode(card.pictures.astype("<i8").tobytes()).decode(),
+        }
+        others = [(entry.key, entry.value) for entry in file.entries if entry.key != _KEY]
+        del file.entries[:]
+        for key, value in (*others, (_KEY, json.dumps(header))):
+            file.entries.add(key=key, value=value)
+        with replacing(self.path) as draft:
+            draft.write_bytes(file.SerializeToString())

@@ -1,0 +1,58 @@
+"""Chooses what runs a model."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from mindreid.checkpoint.exported import ExportedModel, Signature
+from mindreid.checkpoint.model import SavedModel
+from mindreid.config import Config
+from mindreid.embedding.stored import Model
+
+COMPILED_BATCH_SIZES = (1, 8, 64)  # each costs a compile
+_ONNX_BATCH_SIZES = range(1, 17)  # larger batches fall out of the cache, and gain nothing
+
+
+class Graph(Protocol):
+    """uint8 NHWC pixels, and any other inputs, at one of `batch_sizes`, to embeddings."""
+
+    batch_sizes: Sequence[int]
+    dimensions: int
+
+    def __call__(self, pixels: np.ndarray, *others: np.ndarray) -> np.ndarray: ...
+
+
+class Runtime(Protocol):
+    """Runs an exported file on its own inputs."""
+
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray: ...
+
+
+class ExportedGraph:
+    def __init__(self, runtime: Runtime, signature: Signature) -> None:
+        self._runtime, self._signature, self.dimensions = runtime, signature, signature.dimensions
+        free = _ONNX_BATCH_SIZES if signature.file_format == "ONNX" else COMPILED_BATCH_SIZES
+        self.batch_sizes: Sequence[int] = [signature.batch_size] if signature.batch_size else free
+
+    def __call__(self, pixels: np.ndarray, *others: np.ndarray) -> np.ndarray:
+        return self._runtime(self._signature.arrange(pixels), *others)
+
+
+def is_onnx(model: Model) -> bool:
+    return isinstance(model, ExportedModel) and model.signature.file_format == "ONNX"
+
+
+def open_graph(model: Model, config: Config | None = None) -> Graph:
+    if isinstance(model, SavedModel):
+        from mindreid.embedding.rebuilt import RebuiltGraph
+
+        return RebuiltGraph(model, config)
+    if is_onnx(model):
+        from mindreid.embedding.onnx import OnnxRuntime
+
+        return ExportedGraph(OnnxRuntime(model.path), model.signature)
+
+    from mindreid.embedding.mindir import open_mindir
+
+    return ExportedGraph(open_mindir(model.path), model.signature)

@@ -1,0 +1,111 @@
+"""Runs a MindIR file's own graph.
+
+On CPU a child process runs it: the cap that selects a usable convolution holds for a whole process, slows
+all else in it, and comes too late once anything has run there.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+
+import mindspore as ms
+import numpy as np
+
+from mindreid.device import chips
+from mindreid.device.session import prefer_native_convolution
+from mindreid.embedding.graphs import Runtime
+from mindreid.errors import RunError, UserError
+
+_CLUSTER_VARIABLES = ("MS_ROLE", "MS_SCHED_", "MS_WORKER_", "MS_NODE_", "RANK_")
+
+
+class InProcess:
+    def __init__(self, path: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = shutil.copyfile(path, Path(scratch, "model.mindir"))  # MindSpore insists on the suffix
+            try:
+                self._graph = ms.nn.GraphCell(ms.load(str(copy)))
+            except RuntimeError:
+                raise UserError(f"MindSpore {ms.__version__} cannot load {path}. Export it again.") from None
+
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        return self._graph(*map(ms.Tensor, inputs)).asnumpy().copy()
+
+
+def _end(child: subprocess.Popen[bytes], connection: Connection) -> None:
+    connection.close()
+    child.kill()
+    child.wait()
+
+
+class InChild:
+    """The child ends with this object, or when its pipe closes because this process has died."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._turn = path, threading.Lock()
+        self._connection, theirs = Pipe()
+        environment = {
+            key: text for key, text in os.environ.items() if not key.startswith(_CLUSTER_VARIABLES)
+        }
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+        with theirs:
+            # Not multiprocessing's spawn, which would run the user's script again.
+            child = subprocess.Popen(
+                [sys.executable, "-m", __name__, str(theirs.fileno()), path],
+                stdin=subprocess.DEVNULL,
+                env={"GLOG_v": "3"} | environment,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the parent to handle
+            )
+        weakref.finalize(self, _end, child, self._connection)
+        self._requests = 0
+        self._exchange(None)
+
+    def _exchange(self, inputs: tuple[np.ndarray, ...] | None) -> np.ndarray:
+        with self._turn:
+            self._requests += 1
+            try:
+                self._connection.send((self._requests, inputs))
+                number = None
+                while number != self._requests:  # an interrupted call leaves its answer behind
+                    number, answer = self._connection.recv()
+            except (EOFError, OSError):
+                raise RunError(f"The process that runs {self._path} has died. Is memory short?") from None
+        if isinstance(answer, str):
+            raise UserError(answer)
+        return answer
+
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        return self._exchange(inputs)
+
+
+def open_mindir(path: Path) -> Runtime:
+    return InChild(path) if chips.current_target() == "CPU" else InProcess(path)
+
+
+def _serve(connection: Connection, path: Path) -> None:
+    prefer_native_convolution()
+    ms.set_device("CPU")
+    ms.set_context(mode=ms.GRAPH_MODE)
+    number, _ = connection.recv()
+    try:
+        graph = InProcess(path)
+    except UserError as error:
+        connection.send((number, str(error)))
+        return
+    connection.send((number, None))
+    while True:
+        number, inputs = connection.recv()
+        connection.send((number, graph(*inputs)))
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, ConnectionError):
+        _serve(Connection(int(sys.argv[1])), Path(sys.argv[2]))

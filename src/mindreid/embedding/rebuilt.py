@@ -1,0 +1,29 @@
+"""Runs a checkpoint: the network is built from its recipe, in the form that suits the device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from mindspore import Tensor
+
+from mindreid.checkpoint.model import SavedModel
+from mindreid.config import Config
+from mindreid.device import chips
+from mindreid.device.session import Device, prefer_native_convolution
+from mindreid.embedding.graphs import COMPILED_BATCH_SIZES
+from mindreid.layers import LoweredLayers, NativeLayers
+from mindreid.models.encoder import embedding_cell
+
+
+class RebuiltGraph:
+    batch_sizes: Sequence[int] = COMPILED_BATCH_SIZES
+
+    def __init__(self, model: SavedModel, config: Config | None) -> None:
+        lowered = Device(chips.current_target()).lowers(config or Config())
+        if not lowered:
+            prefer_native_convolution()
+        recipe = model.config.model_copy(update={"data": (config or model.config).data})
+        self._cell = embedding_cell(model.weights, recipe, LoweredLayers() if lowered else NativeLayers())
+        self.dimensions: int = self._cell.encoder.width
+
+    def __call__(self, pixels: np.ndarray, *others: np.ndarray) -> np.ndarray:
+        return self._cell.compile_and_run(*map(Tensor.from_numpy, (pixels, *others))).asnumpy().copy()

@@ -1,0 +1,46 @@
+"""A run, a checkpoint, a MindIR or an ONNX file, told apart by what is in it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from mindreid.checkpoint.card import ModelCard, Threshold
+from mindreid.checkpoint.exported import ExportedModel
+from mindreid.checkpoint.model import SavedModel, find_model
+from mindreid.checkpoint.tensors import looks_like_tensors
+from mindreid.errors import UserError
+
+Model = SavedModel | ExportedModel
+ModelPath = str | os.PathLike[str]
+
+
+def read_model(run_or_file: ModelPath) -> tuple[Path, Model]:
+    """The model, and the file that holds it."""
+    path = Path(run_or_file).expanduser()
+    if path.is_file() and not looks_like_tensors(path):
+        return path, ExportedModel.read(path)
+    return find_model(path)
+
+
+def read_card(run_or_file: ModelPath) -> ModelCard:
+    return read_model(run_or_file)[1].card
+
+
+def store_threshold(run_or_file: ModelPath, threshold: Threshold, fingerprint: str | None = None) -> Path:
+    """Rewrites the model's file with `threshold` in it, and returns its path.
+
+    Give the `fingerprint` of the model that was calibrated, in case its run has trained further since.
+    """
+    path, model = read_model(run_or_file)
+    if fingerprint not in (None, model.card.fingerprint):
+        raise UserError(
+            f"{run_or_file} has other weights now, so the threshold was not stored. Calibrate again."
+        )
+    target = path.resolve()  # a link stays a link
+    if isinstance(model, SavedModel):
+        replace(model, threshold=threshold).save(target)
+    else:
+        ExportedModel(target, replace(model.card, threshold=threshold), model.signature).write(
+            path.read_bytes()
+        )
+    return path
