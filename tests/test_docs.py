@@ -6,7 +6,7 @@ import pytest
 
 from mindreid.checkpoint.model import SavedModel
 from mindreid.device.session import Device
-from mindreid.export.mindir import export_mindir
+from mindreid.export.writing import export_model
 from mindreid.models.weights import arrays_of
 from mindreid.training.learner import make_encoder
 from tests.support import REPO, tiny_config
@@ -19,7 +19,7 @@ def test_the_python_snippets_run(pedestrians, tmp_path, monkeypatch):
     model = SavedModel(arrays_of(make_encoder(config, Device("CPU")).get_parameters()), config, [], 0)
     (tmp_path / "run").mkdir()
     model.save(tmp_path / "run/model.safetensors")
-    export_mindir(model, tmp_path / "model.mindir")
+    export_model(model, tmp_path / "model.mindir")
     for path, name in zip(pedestrians.glob("query/*"), ("a.jpg", "b.jpg"), strict=False):
         shutil.copy(path, name)
     results = {}

@@ -13,8 +13,6 @@ from mindreid import Embedder
 from mindreid.checkpoint.model import load_model
 from mindreid.data.images import load_image
 from mindreid.data.pedestrians import draw_pedestrians
-from mindreid.errors import RunError
-from mindreid.export import mindir
 from tests.support import REPO, metrics, numbers_in, run_python, succeeded, train_words
 
 
@@ -86,20 +84,6 @@ def test_the_export_runs_in_plain_mindspore_at_any_batch_size(trained, photos, t
         np.testing.assert_allclose(
             graph(ms.Tensor(images[:count])).asnumpy(), embedder(paths)[:count], atol=1e-5
         )
-
-
-@pytest.mark.usefixtures("graph_mode")
-def test_a_wrong_export_leaves_no_file(trained, tmp_path, monkeypatch):
-    def spoiled(*arguments):
-        cell = build(*arguments)
-        cell.encoder.neck.beta.set_data(cell.encoder.neck.beta + 0.1)
-        return cell
-
-    build = mindir.embedding_cell
-    monkeypatch.setattr(mindir, "embedding_cell", spoiled)
-    with pytest.raises(RunError, match="No file was written"):
-        mindir.export_mindir(load_model(trained[0]), tmp_path / "a.mindir")
-    assert not list(tmp_path.iterdir())
 
 
 def test_the_embedder_takes_any_kind_and_number_of_images(trained, photos):

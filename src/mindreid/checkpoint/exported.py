@@ -37,11 +37,12 @@ class Signature:
     batch_size: int | None  # None for any
     dimensions: int
 
-    def arrange(self, pixels: np.ndarray) -> np.ndarray:
-        """The graph's first input, from uint8 NHWC."""
-        if self.input_format == "uint8_nhwc":
-            return pixels
-        return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
+
+def arrange(pixels: np.ndarray, input_format: InputFormat) -> np.ndarray:
+    """A graph's first input, from uint8 NHWC."""
+    if input_format == "uint8_nhwc":
+        return pixels
+    return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
 
 
 @cache

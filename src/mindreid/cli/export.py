@@ -4,30 +4,72 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
-from mindreid.checkpoint.model import SavedModel, load_model
+from mindreid.checkpoint.exported import ExportedModel, FileFormat, InputFormat
+from mindreid.checkpoint.model import SavedModel
 from mindreid.config import Config
+from mindreid.embedding.stored import read_model
+from mindreid.errors import UserError
+from mindreid.extras import require_extra
+from mindreid.files import prepare_output
 
 log = logging.getLogger(__name__)
 
+_FORMATS: dict[str, FileFormat] = {".mindir": "MINDIR", ".onnx": "ONNX"}
 
-def export_and_report(model: SavedModel, name: Path) -> None:
-    from mindreid.export.mindir import export_mindir
 
-    path = name if name.suffix == ".mindir" else Path(f"{name}.mindir")
-    distance = export_mindir(model, path)
+def _destination(name: Path, file_format: FileFormat | None) -> tuple[Path, FileFormat]:
+    named = _FORMATS.get(name.suffix.lower())
+    if named and file_format not in (None, named):
+        raise UserError(f"--file_name ends in {name.suffix}, but --file_format is {file_format}. Change one.")
+    chosen = named or file_format or "MINDIR"
+    if not name.name or name.name == "..":
+        raise UserError(f"--file_name {name} is a folder. Give a name, such as {name / 'model'}.")
+    return name if named else Path(f"{name}.{chosen.lower()}"), chosen
+
+
+def _inputs(config: Config, batch_size: int | None, input_format: InputFormat) -> str:
+    batch, (height, width) = batch_size or "N", config.data.image_size
+    images = (
+        f"uint8 RGB [{batch}, {height}, {width}, 3]"
+        if input_format == "uint8_nhwc"
+        else f"float32 RGB [{batch}, 3, {height}, {width}] from 0 to 255"
+    )
+    return images + f" and uint8 [{batch}] (1 for infrared)" * config.model.modality_stems
+
+
+def export_and_report(
+    model: SavedModel,
+    name: Path,
+    file_format: FileFormat | None = None,
+    batch_size: int | None = None,
+    input_format: InputFormat = "uint8_nhwc",
+) -> None:
+    from mindreid.export.writing import export_model
+
+    path, file_format = _destination(name, file_format)
+    distance = export_model(model, path, file_format, batch_size, input_format)
     log.info(
-        "Exported %s: uint8 RGB [N, %d, %d, 3] in, unit-length embeddings out.\n"
-        "Loaded back, it is within %.0e of the checkpoint.",
+        "Exported %s: %s in, unit-length embeddings out.\nLoaded back, it is within %.0e of the checkpoint.",
         path,
-        *model.config.data.image_size,
+        _inputs(model.config, batch_size, input_format),
         distance,
     )
 
 
 def run(arguments: Namespace) -> None:
-    model = load_model(arguments.checkpoint)
+    path, file_format = _destination(arguments.file_name, arguments.file_format)
+    if arguments.batch_size is not None and not 1 <= arguments.batch_size <= 4096:
+        raise UserError("--batch_size must be from 1 to 4096. Leave it out for a file that takes any.")
+    for package in ("onnx", "onnxruntime") if file_format == "ONNX" else ():
+        require_extra(package, "onnx", "Exporting to ONNX")
+    model = read_model(arguments.checkpoint)[1]
+    if isinstance(model, ExportedModel):
+        raise UserError(
+            f"{model.path} is an export already. Give the run or the checkpoint that it came from."
+        )
+    prepare_output(path)
 
     from mindreid.device.session import start_device
 
     start_device(Config(), arguments.device_target, arguments.device_id)
-    export_and_report(model, arguments.file_name)
+    export_and_report(model, path, file_format, arguments.batch_size, arguments.input_format)

@@ -11,6 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from mindreid.config.schema import Config
+from mindreid.config.shipped import find_recipe
 from mindreid.errors import UserError
 from mindreid.files import read_text
 
@@ -59,8 +60,6 @@ def _flatten(name: str, value: Any) -> dict[str, Any]:
 def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.resolve() in children:
         raise UserError(f"The recipe {path} is its own base.")
-    if not path.is_file():
-        raise UserError(f"There is no recipe at {path}. The shipped ones are in configs/.")
     sections = _parse(read_text(path, _MOST_BYTES).expandtabs(), path)
     if not isinstance(sections, dict):
         raise UserError(f"{path} is not a recipe: it should hold sections such as 'data:' and 'model:'.")
@@ -71,7 +70,8 @@ def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
             raise UserError(f"{path}: '{min(repeated)}' is repeated.")
         values |= given
     if base := values.pop("base", None):
-        return _read_recipe(path.parent / str(base).replace("\\", "/"), (*children, path.resolve())) | values
+        found = find_recipe(Path(str(base).replace("\\", "/")), path.parent)
+        return _read_recipe(found, (*children, path.resolve())) | values
     return values
 
 
@@ -122,8 +122,8 @@ def make_config(values: Mapping[str, Any]) -> Config:
 
 
 def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
-    """Reads a recipe over its `base:`, then applies `key=value` words."""
-    return make_config(_read_recipe(path) | parse_overrides(overrides))
+    """Reads a recipe, by its path or a shipped one's name, then applies `key=value` words."""
+    return make_config(_read_recipe(find_recipe(path)) | parse_overrides(overrides))
 
 
 def dump_config(config: Config) -> str:

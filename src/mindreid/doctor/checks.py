@@ -15,7 +15,8 @@ from mindreid.device import chips
 from mindreid.device.collectives import Exchange
 from mindreid.device.session import Device
 from mindreid.errors import RunError
-from mindreid.export.mindir import export_mindir, probe_images
+from mindreid.export.check import probe_images
+from mindreid.export.writing import export_model
 from mindreid.losses import BatchHardTriplet, CrossEntropy
 from mindreid.models.weights import arrays_of
 from mindreid.training.learner import Learner, make_encoder
@@ -110,7 +111,7 @@ def check_export(device: Device) -> str:
     config = make_config(_SMALL)
     weights = arrays_of(make_encoder(config, Device(device.target)).get_parameters())
     with tempfile.TemporaryDirectory() as folder:
-        distance = export_mindir(SavedModel(weights, config, [], 0), Path(folder, "model.mindir"))
+        distance = export_model(SavedModel(weights, config, [], 0), Path(folder, "model.mindir"))
     return f"MindIR within {distance:.0e} of the checkpoint"
 
 

@@ -5,13 +5,13 @@ from typing import Protocol
 
 import numpy as np
 
-from mindreid.checkpoint.exported import ExportedModel, Signature
+from mindreid.checkpoint.exported import ExportedModel, Signature, arrange
 from mindreid.checkpoint.model import SavedModel
 from mindreid.config import Config
 from mindreid.embedding.stored import Model
 
 COMPILED_BATCH_SIZES = (1, 8, 64)  # each costs a compile
-_ONNX_BATCH_SIZES = range(1, 17)  # larger batches fall out of the cache, and gain nothing
+_ONNX_BATCH_SIZES = range(1, 17)  # none costs a compile
 
 
 class Graph(Protocol):
@@ -36,7 +36,7 @@ class ExportedGraph:
         self.batch_sizes: Sequence[int] = [signature.batch_size] if signature.batch_size else free
 
     def __call__(self, pixels: np.ndarray, *others: np.ndarray) -> np.ndarray:
-        return self._runtime(self._signature.arrange(pixels), *others)
+        return self._runtime(arrange(pixels, self._signature.input_format), *others)
 
 
 def is_onnx(model: Model) -> bool:

@@ -3,6 +3,7 @@
 from argparse import REMAINDER, ArgumentParser, Namespace
 from collections.abc import Sequence
 
+from mindreid import __version__
 from mindreid.cli.arguments.common import add_checkpoint, add_data, add_device, user_path
 from mindreid.cli.arguments.importing import add_import_command
 from mindreid.cli.arguments.retrieval import add_retrieval_commands
@@ -10,6 +11,7 @@ from mindreid.cli.arguments.retrieval import add_retrieval_commands
 
 def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     root = ArgumentParser(prog="mindreid", description="Re-identification with MindSpore.")
+    root.add_argument("--version", action="version", version=f"mindreid {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:
@@ -19,7 +21,10 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
 
     train = command("train", "Train a model, or continue its run, and score it.")
     train.add_argument(
-        "--config", type=user_path, required=True, help="a recipe, such as configs/resnet50.yaml"
+        "--config",
+        type=user_path,
+        required=True,
+        help="a recipe's file, or a shipped one's name, such as resnet50",
     )
     add_data(train, several=True)
     train.add_argument("--output_dir", type=user_path, required=True, help="the run's folder")
@@ -29,8 +34,23 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
 
     export = command("export", "Export a model, and check the file against it.")
     add_checkpoint(export)
-    export.add_argument("--file_name", type=user_path, required=True, help="with or without .mindir")
-    export.add_argument("--file_format", type=str.upper, choices=["MINDIR"], default="MINDIR")
+    export.add_argument("--file_name", type=user_path, required=True, help="with or without its suffix")
+    export.add_argument(
+        "--file_format",
+        type=str.upper,
+        choices=["MINDIR", "ONNX"],
+        help="default: by the suffix, or else MINDIR",
+    )
+    export.add_argument(
+        "--batch_size", type=int, help="fix the batch, as Ascend's converters want; default: any"
+    )
+    export.add_argument(
+        "--input_format",
+        type=str.lower,
+        choices=["uint8_nhwc", "float32_nchw"],
+        default="uint8_nhwc",
+        help="both are RGB from 0 to 255; default: %(default)s",
+    )
 
     data = command("data", "Count a dataset's images, and find all that is wrong with it.")
     add_data(data)

@@ -25,7 +25,7 @@ def add_device(parser: ArgumentParser) -> None:
 
 
 def add_checkpoint(parser: ArgumentParser) -> None:
-    parser.add_argument("--checkpoint", type=user_path, required=True, help="a run folder or a model file")
+    parser.add_argument("--checkpoint", type=user_path, required=True, help="a run's folder or a model file")
 
 
 def add_data(parser: ArgumentParser, several: bool = False) -> None:
