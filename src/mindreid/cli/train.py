@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from mindreid.config import load_config
 from mindreid.device.ranks import is_scheduler, launched_size
+from mindreid.extras import require_extra
 from mindreid.training.job import prepare_job
 
 log = logging.getLogger(__name__)
@@ -12,6 +13,8 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Namespace) -> None:
     config = load_config(arguments.config, arguments.overrides)
+    if config.train.tensorboard:
+        require_extra("tensorboard", "tensorboard", "train.tensorboard=true")
     job = (
         None
         if is_scheduler()

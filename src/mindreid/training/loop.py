@@ -19,6 +19,7 @@ from mindreid.errors import RunError, Stopped
 from mindreid.training.job import Job
 from mindreid.training.learner import Learner
 from mindreid.training.progress import Progress
+from mindreid.training.summaries import Summaries
 from mindreid.training.votes import Votes
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,9 @@ def _refuse_untrained(learner: Learner, steps: int) -> None:
         )
 
 
-def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange, start: int) -> None:
+def take_steps(
+    job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange, start: int, summaries: Summaries
+) -> None:
     """Trains from `start` to the job's last step, and leaves a checkpoint there."""
     train, ranks, steps = job.config.train, exchange.ranks, range(start, job.last_step)
     with ExitStack() as stack:
@@ -81,6 +84,7 @@ def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange
         loader = Loader(job.datasets, job.config, ranks.share(job.config.data.batch_size), cache)
         batches = stack.enter_context(closing(loader.batches(steps)))
         first = next(batches)
+        summaries.show_batch(start + 1, first.images)
         log.info("Compiling the step...")
         began = time.perf_counter()
         learner.compile(start + 1, first)
@@ -105,6 +109,7 @@ def take_steps(job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange
                 progress.show(record)
                 if ranks.leads:
                     job.run.log(record)
+                summaries.log(record)
             if step % train.log_every == 0 or saves:
                 learner.loss_scale.raise_if_stuck()
             if is_last:

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from contextlib import nullcontext
+from contextlib import ExitStack, closing
 
 from mindreid.checkpoint.model import MODEL_FILE, SavedModel, checkpoint_folder, load_model
 from mindreid.checkpoint.state import newest_intact_step, read_checkpoint
@@ -20,6 +20,7 @@ from mindreid.training.loop import take_steps
 from mindreid.training.run_folder import RunFolder
 from mindreid.training.schedule import learning_rates
 from mindreid.training.start import first_encoder
+from mindreid.training.summaries import Summaries
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,9 @@ def _announce(job: Job, device: Device, start: int) -> None:
         log.info("Resuming from step %d.", start)
 
 
-def _train(job: Job, encoder: Encoder, device: Device, exchange: Exchange, start: int) -> None:
+def _train(
+    job: Job, encoder: Encoder, device: Device, exchange: Exchange, start: int, summaries: Summaries
+) -> None:
     _announce(job, device, start)
     config = job.config
     rates = learning_rates(config, job.steps_per_epoch)
@@ -91,14 +94,15 @@ def _train(job: Job, encoder: Encoder, device: Device, exchange: Exchange, start
         learner.broadcast_weights()
     if device.ranks.leads:
         job.run.begin(config, job.datasets, start)
-    take_steps(job, learner, rates, exchange, start)
+    take_steps(job, learner, rates, exchange, start, summaries)
 
 
-def _score(job: Job, device: Device) -> list[Evaluation]:
+def _score(job: Job, device: Device, summaries: Summaries) -> list[Evaluation]:
     embedder, results = Embedder(load_model(job.run.path), job.config), []
     for index, (dataset, inspection) in enumerate(zip(job.datasets, job.inspections, strict=True)):
         if result := evaluate(embedder, dataset, inspection.matching, device.ranks):
             write_text(job.run.scores(index), result.as_json())
+            summaries.score(embedder.step, index, result.as_json())
             results.append(result)
     return results
 
@@ -108,14 +112,16 @@ def train(job: Job, device: Device) -> list[Evaluation]:
     run, leads, exchange = job.run, device.ranks.leads, Exchange(device.ranks)
     encoder = first_encoder(job, device)
     job.check_data()
-    with run.locked() if leads else nullcontext():
+    with ExitStack() as stack:
         if leads:
+            stack.enter_context(run.locked())
             run.check_continues(job.config, job.datasets)  # another job may have come and gone since
         if device.ranks.size > 1:
             _check_folder_is_shared(run, exchange)
         start = int(exchange([_starting_step(job) if leads else 0])[0, 0])
+        summaries = stack.enter_context(closing(Summaries(job, start, device.ranks)))
         if start < job.last_step:
-            _train(job, encoder, device, exchange, start)
+            _train(job, encoder, device, exchange, start, summaries)
         else:
             log.info("%s has already finished its %d steps.", run.path, start)
         reached = max(start, job.last_step)
@@ -124,4 +130,4 @@ def train(job: Job, device: Device) -> list[Evaluation]:
                 shutil.copyfile(checkpoint_folder(run.path, reached) / MODEL_FILE, draft)
         log.info("The model is %s.", run.model)
         exchange.wait_for_all()
-        return _score(job, device) if job.is_scored else []
+        return _score(job, device, summaries) if job.is_scored else []
