@@ -33,9 +33,11 @@ install_mindinsight() {
     "$python" "$root/scripts/check_environment.py" --python-only
     echo "Installing MindInsight in $venv..."
     "$python" -m venv "$venv"
-    # Its last release predates marshmallow 4 and NumPy 2, and sets no upper bounds.
-    "$venv/bin/python" -m pip install --quiet mindinsight==2.3.1 'marshmallow<4' 'numpy<2' ||
+    # Its last release predates marshmallow 4, NumPy 2 and pandas 3, and sets no upper bounds.
+    "$venv/bin/python" -m pip install --quiet mindinsight==2.3.1 'marshmallow<4' 'numpy<2' 'pandas<3' ||
         fail "MindInsight could not be installed. With no network, set PIP_NO_INDEX=1 and PIP_FIND_LINKS."
+    # Its lineage page calls a method that pandas 2 renamed, and Python 3.12 has no pandas 1.
+    sed -i 's/\.iteritems()/.items()/' "$venv"/lib/python*/site-packages/mindinsight/lineagemgr/model.py
     touch "$venv/.installed"
 }
 

@@ -66,6 +66,7 @@ def test_a_resumed_run_has_each_step_once(run):
         (value.tag, event.step, value.scalar_value) for event in events for value in event.summary.value
     ]
     assert len(metrics(run)) == STEPS
+    assert path.stat().st_mode == (run / "metrics.jsonl").stat().st_mode
     for name in CURVES:
         assert [(step, value) for tag, step, value in values if tag == name] == logged(run, name)
 
@@ -164,3 +165,5 @@ def test_mindinsight_shows_one_curve_the_batch_and_the_recipe(run, mindinsight):
     )
     assert model["user_defined"]["loss.triplet_margin"] == 0.3
     assert model["loss"] == pytest.approx(metrics(run)[-1]["loss"])
+    compared = mindinsight("optimizer/targets/search", lambda found: found["targets"], {"limit": 10})
+    assert "[M]mAP" in [target["name"] for target in compared["targets"]]

@@ -179,7 +179,7 @@ class TrainConfig(Section):
     evaluate: bool = True
     """Scores the model at the end."""
     summaries: bool = True
-    """Writes MindInsight summaries in `RUN/summary`."""
+    """Writes MindInsight summaries in the run's folder."""
     tensorboard: bool = False
     """Also writes TensorBoard events. It needs `mindreid[tensorboard]`."""
     deterministic: bool = False

@@ -39,6 +39,7 @@ class EventFile:
         earlier = {int(found[1]): path for path in folder.iterdir() if (found := name.fullmatch(path.name))}
         path = folder / f"{prefix}{max(int(time.time()), max(earlier, default=0) + 1)}{suffix}"
         path.touch()
+        mode = path.stat().st_mode
         # Not SummaryRecord, which starts processes that outlive a kill, and wants Tensors.
         self._writer, self.is_empty = EventWriter_(os.fsencode(path)), True
         # The oldest, for a second file is a copy that was interrupted.
@@ -47,6 +48,7 @@ class EventFile:
                 self._writer.Write(event)
                 self.is_empty = False
         self._writer.Flush()
+        path.chmod(mode)  # the writer ignores the umask
         for stale in earlier.values():
             stale.unlink()
 
