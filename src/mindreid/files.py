@@ -2,6 +2,8 @@
 
 import math
 import os
+import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,6 +40,14 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_mindir() -> Iterator[Path]:
+    """A temporary path that MindSpore accepts: with its suffix, and with no space or Chinese character."""
+    is_plain = re.fullmatch(r"[\w./-]+", os.path.realpath(tempfile.gettempdir()), re.ASCII)
+    with tempfile.TemporaryDirectory(dir=None if is_plain else "/tmp") as scratch:
+        yield Path(scratch, "model.mindir")
 
 
 def write_text(path: Path, text: str) -> None:

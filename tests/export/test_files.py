@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import mindspore as ms
 import numpy as np
@@ -78,6 +79,7 @@ def test_plain_mindspore_and_onnxruntime_run_the_files(files, expected):
 
 
 def test_an_export_embeds_any_number_and_leaves_no_process(export, expected):
+    Path("numpy.py").write_text("raise SystemExit('imported from the working directory')")
     before = psutil.Process().children()
     embedder = Embedder.load(export)
     assert (embedder([]).shape, embedder.step) == ((0, 512), 12)
@@ -172,8 +174,9 @@ def test_an_edited_file_runs_its_own_graph_as_another_model(files, expected, cap
 
 
 @pytest.mark.parametrize("suffix", [".mindir", ".onnx"])
-def test_a_fixed_batch_of_float_planes(suffix, files, expected):
+def test_a_fixed_batch_of_float_planes(suffix, files, expected, monkeypatch):
     words = ["--file_name", f"a{suffix}", "--batch_size", "3", "--input_format", "float32_nchw"]
+    monkeypatch.setenv("TMPDIR", str(files["checkpoint"].parent))  # a name that MindSpore refuses
     result = succeeded(run_python(REPO / "export.py", "--checkpoint", files["checkpoint"], *words))
     assert "float32 RGB [3, 3, 32, 16]" in result.stdout
     planes = IMAGES[:3].transpose(0, 3, 1, 2).astype(np.float32, order="C")

@@ -8,7 +8,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 import weakref
 from contextlib import suppress
@@ -22,14 +21,17 @@ from mindreid.device import chips
 from mindreid.device.session import prefer_native_convolution
 from mindreid.embedding.graphs import Runtime
 from mindreid.errors import RunError, UserError
+from mindreid.files import scratch_mindir
 
 _CLUSTER_VARIABLES = ("MS_ROLE", "MS_SCHED_", "MS_WORKER_", "MS_NODE_", "RANK_")
+# It imports from where its parent does. `-m` would also import from the working directory.
+_CHILD = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import serve; serve(*sys.argv[1:3])"
 
 
 class InProcess:
     def __init__(self, path: Path) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            copy = shutil.copyfile(path, Path(scratch, "model.mindir"))  # MindSpore insists on the suffix
+        with scratch_mindir() as copy:
+            shutil.copyfile(path, copy)
             try:
                 self._graph = ms.nn.GraphCell(ms.load(str(copy)))
             except RuntimeError:
@@ -54,11 +56,10 @@ class InChild:
         environment = {
             key: text for key, text in os.environ.items() if not key.startswith(_CLUSTER_VARIABLES)
         }
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         with theirs:
             # Not multiprocessing's spawn, which would run the user's script again.
             child = subprocess.Popen(
-                [sys.executable, "-m", __name__, str(theirs.fileno()), path],
+                [sys.executable, "-c", _CHILD, str(theirs.fileno()), path, *sys.path],
                 stdin=subprocess.DEVNULL,
                 env={"GLOG_v": "3"} | environment,
                 pass_fds=[theirs.fileno()],
@@ -106,6 +107,6 @@ def _serve(connection: Connection, path: Path) -> None:
         connection.send((number, graph(*inputs)))
 
 
-if __name__ == "__main__":
+def serve(descriptor: str, path: str) -> None:
     with suppress(EOFError, ConnectionError):
-        _serve(Connection(int(sys.argv[1])), Path(sys.argv[2]))
+        _serve(Connection(int(descriptor)), Path(path))

@@ -1,8 +1,6 @@
 """Compiles a network to MindIR, from which the ONNX file is made too."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 import mindspore as ms
 import numpy as np
@@ -10,6 +8,7 @@ from mindspore import Tensor, nn, ops
 
 from mindreid.checkpoint.exported import InputFormat
 from mindreid.checkpoint.model import SavedModel
+from mindreid.files import scratch_mindir
 from mindreid.layers import NativeLayers
 from mindreid.models.encoder import embedding_cell
 
@@ -31,8 +30,7 @@ def compile_to_mindir(cell: nn.Cell, examples: Sequence[np.ndarray], batch_size:
         else Tensor(shape=[None, *example.shape[1:]], dtype=Tensor(example).dtype)
         for example in examples
     ]
-    with tempfile.TemporaryDirectory() as scratch:  # MindSpore refuses most names, and makes files read-only
-        path = Path(scratch, "model.mindir")
+    with scratch_mindir() as path:
         ms.export(cell, *inputs, file_name=str(path), file_format="MINDIR")
         return path.read_bytes()
 
