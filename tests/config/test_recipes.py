@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from mindreid.config import Config, dump_config, load_config
@@ -70,3 +72,14 @@ def test_refuses_a_bad_file(tmp_path, text, message):
     (tmp_path / "r.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         load_config(tmp_path / "r.yaml")
+
+
+def test_a_shipped_recipe_is_found_by_name_unless_a_file_has_it():
+    shipped = load_config(REPO / "configs/resnet18.yaml")
+    Path("mine.yaml").write_text("base: resnet18")
+    for name in ("resnet18", "resnet18.yaml", "configs/resnet18.yaml", "mine.yaml"):
+        assert load_config(Path(name)) == shipped
+    Path("resnet18.yaml").write_text("base: resnet18\ntrain.seed: 9")
+    assert load_config(Path("resnet18.yaml")).train.seed == 9
+    with pytest.raises(UserError, match=r"no recipe at other/resnet18.*resnet50"):
+        load_config(Path("other/resnet18"))

@@ -91,7 +91,10 @@ class ExportedModel:
             )
             signature, written = Signature(**header["signature"]), header["graph_digest"]
         except (DecodeError, KeyError, TypeError, ValueError):
-            raise DamagedFile(f"{path} is damaged, or is not a mindreid checkpoint or export.") from None
+            raise DamagedFile(
+                f"{path} is damaged, or is not a mindreid checkpoint or export. "
+                "An export from mindreid 0.1 does not describe itself: export it again."
+            ) from None
         if (digest := _digest(file.graph)) != written:
             log.warning("WARNING: %s has changed since it was exported, so it counts as another model.", path)
             card = replace(card, fingerprint=digest, threshold=None)
