@@ -62,7 +62,9 @@ def metrics(run):
 
 
 def numbers_in(scores):
-    return {key: value for key, value in json.loads(Path(scores).read_text()).items() if key != "caveats"}
+    """Without the curves, and without the fingerprint, which rounding changes."""
+    values = json.loads(Path(scores).read_text()).items()
+    return {key: value for key, value in values if key != "model" and not isinstance(value, dict | list)}
 
 
 def final_state(run):

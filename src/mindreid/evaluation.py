@@ -1,58 +1,75 @@
 """A model and a dataset in, scores out."""
 
-import json
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from tqdm import tqdm
 
+from mindreid.checkpoint.card import ModelCard
+from mindreid.config.schema import DataConfig
+from mindreid.data.images import Crop
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset
 from mindreid.data.splits import scored_part
-from mindreid.device.collectives import Exchange
 from mindreid.device.ranks import ALONE, Ranks
-from mindreid.embedding import Embedder
-from mindreid.retrieval.metrics import Features, Scores, score
+from mindreid.embedding.embedder import Embedder, Modality
+from mindreid.errors import RunError
+from mindreid.retrieval.choices import PLAIN, Method
+from mindreid.retrieval.features import Features, Origin
+from mindreid.retrieval.result import Evaluation
+from mindreid.retrieval.scoring import score
+
+__all__ = ["Evaluation", "embed_images", "embed_split", "evaluate", "origin_of"]
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    scores: Scores
-    split: str
-    protocol: str
-    caveats: list[str]
-    step: int
+def origin_of(card: ModelCard, data: DataConfig, flip: bool = False) -> Origin:
+    height, width = data.image_size
+    return Origin(card.fingerprint, card.step, f"{height}x{width} {data.interpolation}", flip)
 
-    def as_json(self) -> str:
-        labels = asdict(self)
-        return json.dumps(labels.pop("scores") | labels | {"reranked": False}, indent=2) + "\n"
 
-    def __str__(self) -> str:
-        scores = self.scores
-        lines = [
-            f"rank-1 {scores.rank1:.2%}  rank-5 {scores.rank5:.2%}  rank-10 {scores.rank10:.2%}  "
-            f"mAP {scores.mAP:.2%}  mINP {scores.mINP:.2%}",
-            f"The {self.split} split at step {self.step}; protocol: {self.protocol}; "
-            f"{scores.scored_queries:,} queries scored, {scores.skipped_queries:,} without a match skipped.",
-        ]
-        return "\n".join(lines + self.caveats)
+def embed_images(embedder: Embedder, crops: Sequence[Crop], modality: Modality, flip: bool) -> np.ndarray:
+    """With a progress bar, and into one array rather than a list that joining would double."""
+    vectors, done = np.empty((len(crops), embedder.dimensions), np.float32), 0
+    with tqdm(desc="Embedding", total=len(crops), unit="image", leave=False, disable=None) as bar:
+        for batch in embedder.batches(crops, modality, flip):
+            if not np.isfinite(batch).all():
+                raise RunError(
+                    "The embeddings are not finite, so the model has diverged. Lower optimizer.lr."
+                )
+            vectors[done : done + len(batch)] = batch
+            done += len(batch)
+            bar.update(len(batch))
+    return vectors
+
+
+def embed_split(
+    embedder: Embedder, dataset: Dataset, matching: Matching, ranks: Ranks = ALONE, flip: bool = False
+) -> Features | None:
+    """Each rank embeds its share of the held-out images. Rank 0 returns them all."""
+    name, part = scored_part(dataset, embedder.config.data)
+    samples, queries = part.query + part.gallery, len(part.query)
+    own = samples[ranks.share(len(samples))]
+    vectors = embed_images(embedder, part.crops(own), [sample.modality for sample in own], flip)
+    if ranks.size > 1:
+        from mindreid.device.collectives import Exchange  # an ONNX file on its own needs no MindSpore
+
+        vectors = Exchange(ranks).shares(vectors, len(samples))
+    if not ranks.leads:
+        return None
+    origin = origin_of(embedder.card, embedder.config.data, flip)
+    gallery = vectors[queries:] if part.gallery else None
+    return Features(replace(matching.split, name=name), vectors[:queries], gallery, origin)
 
 
 def evaluate(
-    embedder: Embedder, dataset: Dataset, matching: Matching, ranks: Ranks = ALONE
+    embedder: Embedder,
+    dataset: Dataset,
+    matching: Matching,
+    ranks: Ranks = ALONE,
+    method: Method = PLAIN,
+    flip: bool = False,
 ) -> Evaluation | None:
-    """Each rank embeds its share of the images. Rank 0 returns the result."""
-    split, part = scored_part(dataset, embedder.config.data)
-    crops = part.crops(part.query + part.gallery)
-    own = crops[ranks.share(len(crops))]
-    vectors = [embedder([])]
-    with tqdm(desc="Embedding", total=len(own), unit="image", leave=False, disable=None) as bar:
-        for batch in embedder.batches(own):
-            vectors.append(batch)
-            bar.update(len(batch))
-    joined = Exchange(ranks).shares(np.concatenate(vectors), len(crops))
-    if not ranks.leads:
-        return None
-    query = Features(joined[: len(part.query)], *matching.query)
-    gallery = Features(joined[len(part.query) :], *matching.gallery) if part.gallery else query
-    return Evaluation(score(query, gallery), split, matching.protocol, matching.caveats, embedder.step)
+    """Rank 0 returns the result."""
+    features = embed_split(embedder, dataset, matching, ranks, flip)
+    return None if features is None else score(features, method)

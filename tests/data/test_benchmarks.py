@@ -1,19 +1,34 @@
 import os
-import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.io import loadmat
 
 from mindreid.config.schema import DataConfig
 from mindreid.data.formats import read_dataset
+from mindreid.data.matching import Matching
 from mindreid.data.samples import Sample, cameras_of, identities_of
-from mindreid.data.splits import split_dataset, split_unseen
+from mindreid.data.splits import scored_part, split_dataset, split_unseen
 from mindreid.errors import UserError
-from tests.support import make_tree, real_data
+from mindreid.retrieval.protocols import Matches, Protocol
+from tests.support import make_tree
 
 
 def sizes(dataset):
     return [(len(part), len(identities_of(part))) for part in (dataset.train, dataset.query, dataset.gallery)]
+
+
+def protocol_of(dataset, choice=None):
+    return Protocol(Matching(scored_part(dataset, DataConfig())[1], DataConfig(), {}).split, choice)
+
+
+def positives_and_junk(dataset):
+    """For each query, the names of each kind in the gallery."""
+    protocol, names = protocol_of(dataset), np.array([Path(sample.path).name for sample in dataset.gallery])
+    matches = Matches(protocol, protocol.trials[0])
+    for positives, same in map(matches, range(len(matches))):
+        yield set(names[positives]), set(names[same]) - set(names[positives])
 
 
 def test_market_layout_from_its_parent(tmp_path):
@@ -64,14 +79,6 @@ def test_vehicle_id_draws_one_gallery_image_an_identity(tmp_path):
     assert dataset.gallery != read_dataset(tmp_path, DataConfig(split_seed=1)).gallery
 
 
-@pytest.fixture(scope="module")
-def lists(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lists")
-    with tarfile.open(real_data("benchmark-lists.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
-
-
 def touch_all(root, paths):
     """Empty files will do, as reading a layout opens no image."""
     for folder in {os.path.dirname(path) for path in paths}:  # noqa: PTH120
@@ -106,6 +113,17 @@ def test_veri(lists):
     assert sizes(dataset) == [(37778, 576), (1678, 200), (11579, 200)]
     assert (len(cameras_of(dataset.train)), dataset.published) == (20, True)
 
+    assert [Path(sample.path).name for sample in dataset.query] == first_words(root / "veri_query_list.txt")
+    names = first_words(root / "veri_test_list.txt")
+    official = (
+        [
+            {names[int(number) - 1] for number in line.split()}
+            for line in (root / index).read_text().splitlines()
+        ]
+        for index in ("gt_index.txt", "jk_index.txt")
+    )
+    assert list(positives_and_junk(dataset)) == list(zip(*official, strict=True))
+
 
 def test_sysu(lists):
     root = lists / "SYSU-MM01"
@@ -118,6 +136,25 @@ def test_sysu(lists):
         11909,
     ]
     assert (cameras_of(dataset.query), dataset.published) == ({"3", "6"}, True)
+
+    orders = loadmat(root / "data_split/rand_perm_cam.mat")["rand_perm_cam"]
+    for choice, cameras, shots, size in (
+        ("sysu-all-single", (1, 2, 4, 5), 1, 301),
+        ("sysu-all-multi", (1, 2, 4, 5), 10, 3010),
+        ("sysu-indoor-single", (1, 2), 1, 112),
+        ("sysu-indoor-multi", (1, 2), 10, 1120),
+    ):
+        protocol = protocol_of(dataset, choice)
+        assert "10 official draws" in protocol.name
+        for draw, trial in enumerate(protocol.trials):
+            official = {
+                f"{root}/cam{camera}/{identity}/{number:04d}.jpg"
+                for camera in cameras
+                for identity in identities_of(dataset.query)
+                if (root / f"cam{camera}" / identity).exists()
+                for number in orders[camera - 1, 0][int(identity) - 1, 0][draw, :shots]
+            }
+            assert (set(protocol.labels.paths[trial.gallery]), len(official)) == (official, size)
 
 
 def test_regdb(lists):
@@ -136,3 +173,9 @@ def test_regdb(lists):
 def test_market1501():
     dataset = read_dataset(Path(os.environ["MARKET1501"]), DataConfig())
     assert sizes(dataset) == [(12936, 751), (3368, 750), (15913, 751)]
+
+    names = sorted(path.name for path in dataset.root.glob("bounding_box_test/*.jpg"))
+    for query, (positives, _) in zip(dataset.query, positives_and_junk(dataset), strict=True):
+        stem = Path(query.path).name.split(".")[0]
+        official = loadmat(dataset.root / f"gt_query/{stem}_good.mat")["good_index"].ravel()
+        assert positives == {names[int(number) - 1] for number in official}, stem

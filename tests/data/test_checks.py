@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from mindreid.data.formats import read_dataset
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset, Sample
 from mindreid.errors import UserError
-from mindreid.retrieval.metrics import positives
+from mindreid.retrieval.protocols import Matches, Protocol
 from mindreid.training.job import prepare_job
 from tests.support import make_tree, run_python, tiny_config
 
@@ -72,7 +73,8 @@ def test_one_dataset_may_not_train_on_anothers_test_images(pedestrians, tmp_path
 )
 def test_what_the_first_image_may_match(views, matches, protocol):
     samples = [Sample(str(n), "cow", *view) for n, view in enumerate([*views, views[3]])]
-    matching = Matching(Dataset(None, [], samples), DataConfig(), {"0": "same bytes", "4": "same bytes"})
-    assert sorted(next(positives(*matching.query, *matching.gallery))[1]) == matches
+    matching = Matching(Dataset(Path(), [], samples), DataConfig(), {"0": "same bytes", "4": "same bytes"})
+    rules = Protocol(matching.split)
+    assert sorted(Matches(rules, rules.trials[0])(0)[0]) == matches
     assert matching.protocol == f"{protocol}, each image against all others"
     assert any("near-duplicates" in caveat for caveat in matching.caveats) == (protocol == "no cameras")

@@ -1,79 +1,72 @@
-"""`mindreid eval`."""
+"""`mindreid eval`. Scoring saved features imports nothing that reads recipes, images or models."""
 
 import logging
 from argparse import Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mindreid.checkpoint.model import SavedModel, load_model
-from mindreid.config import Config, make_config, parse_overrides
-from mindreid.data.checks import Inspection, inspect_dataset
-from mindreid.data.formats import read_dataset
-from mindreid.data.samples import Dataset
-from mindreid.data.splits import scored_part, split_unseen
-from mindreid.errors import UserError, some_of
-from mindreid.files import prepare_output, write_text
+from mindreid.cli.outputs import claim_json
+from mindreid.errors import UserError
+from mindreid.files import write_text
+from mindreid.retrieval.choices import Expansion, Method, Reranking
+from mindreid.retrieval.features import Features
+from mindreid.retrieval.scoring import score
+from mindreid.retrieval.storage import read_features
+
+if TYPE_CHECKING:
+    from mindreid.cli.held_out import HeldOut
 
 log = logging.getLogger(__name__)
 
-_KEYS = (
-    "data.folders",
-    "data.variant",
-    "data.score_on",
-    "data.match_same_camera",
-    "data.test_fraction",
-    "data.image_size",
-    "data.interpolation",
-    "data.workers",
-    "device.layers",
-)
+
+def _step(arguments: Namespace, switch: str, kind: type, **flags: str) -> Any:
+    """The post-processing that `switch` turns on, with each setting from its flag."""
+    given = {name: value for name, flag in flags.items() if (value := getattr(arguments, flag)) is not None}
+    if given and not getattr(arguments, switch):
+        raise UserError(f"--{flags[next(iter(given))]} needs --{switch}.")
+    return kind(**given) if getattr(arguments, switch) else None
 
 
-def _config(model: SavedModel, overrides: dict[str, Any]) -> Config:
-    # How the model was trained does not bind how it is run.
-    kept = {key: value for key, value in model.config.flat().items() if key.startswith(("data.", "model."))}
-    config = make_config(kept | overrides)
-    if fixed := [key for key in overrides if key not in _KEYS]:
-        raise UserError(f"{fixed[0]} has no bearing on evaluation. These do: {', '.join(_KEYS)}.")
-    if overrides.get("data.test_fraction", 1) != 1:
-        raise UserError(
-            "Evaluation keeps the run's split. Only data.test_fraction=1, for new data, changes it."
-        )
-    return config
+def _method(arguments: Namespace) -> Method:
+    return Method(
+        arguments.metric,
+        _step(arguments, "query_expansion", Expansion, k="expansion_k", alpha="expansion_alpha"),
+        _step(
+            arguments, "rerank", Reranking, k1="rerank_k1", k2="rerank_k2", original_weight="rerank_lambda"
+        ),
+        arguments.protocol,
+        arguments.fpr,
+    )
 
 
-def _check_unseen(model: SavedModel, dataset: Dataset, config: Config, inspection: Inspection) -> None:
-    """By the images' bytes, which outlast any renaming."""
-    part = scored_part(dataset, config.data)[1]
-    if seen := inspection.among(part.query + part.gallery, model.pictures):
-        finding = f"The model trained on {len(seen):,} of the images to be scored: {some_of(seen)}."
-        if not dataset.published:
-            raise UserError(f"{finding}\nRemove them, or give the run's own split.csv as --data_dir.")
-        inspection.matching.caveats.append(finding)
+def prepare(arguments: Namespace) -> "HeldOut":
+    """All the checks for scoring a model, which a launcher makes once before its ranks start."""
+    from mindreid.cli.held_out import find_held_out
+
+    if arguments.features:
+        raise UserError("--features is scored by one process. Run eval.py without ranks.")
+    if not arguments.data_dir:
+        raise UserError("--checkpoint needs --data_dir, the images to score it on.")
+    if _method(arguments).metric != "cosine":
+        raise UserError("A model's embeddings have unit length, so --metric is only for --features.")
+    claim_json(arguments.json)
+    return find_held_out(arguments.checkpoint, arguments, arguments.protocol)
 
 
-def prepare(arguments: Namespace) -> tuple[SavedModel, Dataset, Config, Inspection]:
-    model, overrides = load_model(arguments.checkpoint), parse_overrides(arguments.overrides)
-    data = _config(model, overrides).data
-    if arguments.json:
-        prepare_output(arguments.json)
-    dataset = split_unseen(read_dataset(arguments.data_dir, data), data, model.identities)
-    config = _config(model, {"data.score_on": "test" if dataset.query else "validation"} | overrides)
-    log.info("Data: %s.", dataset.describe())
-    inspection = inspect_dataset(dataset, config.data, trained=False)
-    inspection.require_usable()
-    _check_unseen(model, dataset, config, inspection)
-    return model, dataset, config, inspection
+def _saved(arguments: Namespace) -> Features:
+    unused = [f"--{flag}" for flag in ("data_dir", "flip") if getattr(arguments, flag)] + arguments.overrides
+    if unused:
+        raise UserError(f"{unused[0]} needs --checkpoint: saved features are already embedded and labelled.")
+    claim_json(arguments.json)
+    return read_features(arguments.features)
 
 
 def run(arguments: Namespace) -> None:
-    model, dataset, config, inspection = prepare(arguments)
-
-    from mindreid.device.session import start_device
-    from mindreid.embedding import Embedder
-    from mindreid.evaluation import evaluate
-
-    device = start_device(config, arguments.device_target, arguments.device_id)
-    if result := evaluate(Embedder(model, config), dataset, inspection.matching, device.ranks):
-        log.info("%s", result)
+    method = _method(arguments)
+    features = (
+        _saved(arguments) if arguments.features else prepare(arguments).embed(arguments, arguments.flip)
+    )
+    if features is not None:
+        result = score(features, method)
+        log.info("%s", "\n".join(filter(None, (str(result), result.details()))))
         if arguments.json:
             write_text(arguments.json, result.as_json())

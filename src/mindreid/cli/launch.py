@@ -27,7 +27,7 @@ def _check_and_find_logs(command: Namespace, topology: Cluster | RankTable) -> P
         return run.logs
     if command.command == "eval" and topology.size > 1:
         eval_command.prepare(command)
-    run_folder = getattr(command, "checkpoint", Path())
+    run_folder = getattr(command, "checkpoint", None) or Path()
     return (run_folder if run_folder.is_dir() and os.access(run_folder, os.W_OK) else Path()) / "logs"
 
 

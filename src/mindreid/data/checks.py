@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 
 import numpy as np
@@ -94,7 +94,7 @@ def _case_notes(samples: list[Sample]) -> list[str]:
 
 
 def _no_match_fault(split: str, matching: Matching) -> str:
-    if not len(matching.query.identities):
+    if not len(matching.query):
         return (
             f"There is no {split} split to score. Raise data.{split}_fraction, or set train.evaluate=false."
         )
@@ -108,6 +108,7 @@ def inspect_dataset(
 ) -> Inspection:
     """`scored` and `trained` say what it is wanted for. Images that will not be used are not opened."""
     split, part = scored_part(dataset, data)
+    dataset = replace(dataset, gallery=dataset.gallery + dataset.undrawn)
     samples = (
         [sample for _, group in dataset.splits() for sample in group]
         if trained
@@ -129,8 +130,9 @@ def inspect_dataset(
 
     matching = Matching(part, data, digests)
     if scored:
-        unmatched = [part.query[index].path for index in matching.unmatched_queries()]
-        if len(unmatched) == len(part.query):
+        (queries, rows), held_out = matching.queries(), part.query + part.gallery
+        unmatched = [held_out[row].path for row in rows]
+        if len(unmatched) == queries:
             faults.append(_no_match_fault(split, matching))
         elif unmatched:
             notes.append(f"Skipped, with no possible match: {len(unmatched):,} ({some_of(unmatched, 10)}).")

@@ -1,60 +1,59 @@
-"""Which images of one identity are too alike to count as finding it."""
+"""A dataset's held-out images, as the labels that scoring works on."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from mindreid.config.schema import DataConfig
-from mindreid.data.samples import Dataset, cameras_of
-from mindreid.retrieval.metrics import positives
+from mindreid.data.samples import Dataset, Sample
+from mindreid.retrieval.labels import Labels, Split
+from mindreid.retrieval.protocols import Matches, Protocol
 
 
-def codes(labels: Iterable[Hashable]) -> np.ndarray:
-    """Equal labels get equal numbers, but an empty one equals no other."""
-    numbers: dict[Hashable, int] = {}
-    return np.array(
-        [numbers.setdefault(label, at) if label else at for at, label in enumerate(labels)], np.int64
+def _labels(dataset: Dataset, samples: list[Sample], pictures: list[int]) -> Labels:
+    crops = replace(dataset, root=dataset.root.resolve()).crops(samples)
+    return Labels(
+        identities=np.array([sample.identity for sample in samples], str),
+        cameras=np.array([sample.camera for sample in samples], str),
+        sequences=np.array([sample.sequence for sample in samples], str),
+        pictures=np.array(pictures, np.int64),
+        paths=np.array([crop.path for crop in crops], object),
+        boxes=np.array([sample.box or (0, 0, 0, 0) for sample in samples], np.int64).reshape(-1, 4),
     )
 
 
-class Labels(NamedTuple):
-    identities: np.ndarray  # [N]
-    views: np.ndarray  # [N, 3]: the camera, the sequence and the picture itself
-
-
 class Matching:
-    """A gallery image is dropped for a query of its identity that shares any of its views."""
+    """`dataset` is what `scored_part` gives. `protocol` and `caveats` describe its own protocol."""
 
     def __init__(self, dataset: Dataset, data: DataConfig, digests: Mapping[str, str]) -> None:
-        samples, queries = dataset.query + dataset.gallery, len(dataset.query)
-        has_cameras = len(cameras_of(samples)) > 1 and not data.match_same_camera
-        has_sequences = any(sample.sequence for sample in samples)
-        identities = codes(sample.identity for sample in samples)
-        columns = (
-            codes(sample.camera if has_cameras else "" for sample in samples),
-            codes(sample.sequence for sample in samples),
-            codes((digests.get(sample.path, sample.path), sample.box) for sample in samples),
-        )
-        views = np.stack(columns, 1)
-        self.query = Labels(identities[:queries], views[:queries])
-        self.gallery = Labels(identities[queries:], views[queries:]) if dataset.gallery else self.query
+        numbers: dict[object, int] = {}
 
-        self.protocol = "standard" if has_cameras else "no cameras"
-        self.protocol += ", sequences kept apart" if has_sequences else ""
-        self.protocol += "" if dataset.gallery else ", each image against all others"
-        self.caveats = [caveat for caveat in (*dataset.caveats, dataset.test_caveat) if caveat]
-        if not (has_cameras or has_sequences):
-            self.caveats.append(
-                "With no cameras or sequences to keep apart, near-duplicates may flatter this score."
-            )
+        def labels(samples: list[Sample]) -> Labels:
+            keys = ((digests.get(sample.path, sample.path), sample.box) for sample in samples)
+            return _labels(dataset, samples, [numbers.setdefault(key, len(numbers)) for key in keys])
+
+        self.query, gallery = labels(dataset.query), labels(dataset.gallery) if dataset.gallery else None
+        if gallery and dataset.draws:
+            gallery = replace(gallery, draws=np.array([dataset.draws[each.path] for each in dataset.gallery]))
+        self._caveats = list(dataset.caveats)
         tested = {sample.identity for sample in dataset.query}
         if shared := tested.intersection(sample.identity for sample in dataset.train):
-            self.protocol += ", closed-set"
-            self.caveats.append(
-                f"Closed-set: {len(shared):,} of {len(tested):,} identities are in training too."
-            )
+            self.add_caveat(f"Closed-set: {len(shared):,} of {len(tested):,} identities are in training too.")
+        choice = dataset.protocol or ("no-cameras" if data.match_same_camera else "standard")
+        self.split = Split(self.query, gallery, choice, None, data.split_seed, bool(shared), self._caveats)
+        self._protocol = Protocol(self.split)
+        self.protocol = self._protocol.name
 
-    def unmatched_queries(self) -> list[int]:
-        lists = positives(*self.query, *self.gallery)
-        return [index for index, (_, found) in enumerate(lists) if not len(found)]
+    def add_caveat(self, caveat: str) -> None:
+        self._caveats.append(caveat)
+
+    @property
+    def caveats(self) -> list[str]:
+        return list(dict.fromkeys(self._caveats + self._protocol.caveats))
+
+    def queries(self) -> tuple[int, list[int]]:
+        """How many the first trial has, and those without a match, as rows of the queries and gallery."""
+        trial = self._protocol.trials[0]
+        matches, rows = Matches(self._protocol, trial), np.arange(len(self._protocol.labels))[trial.query]
+        return len(rows), [row for query, row in enumerate(rows.tolist()) if not len(matches(query)[0])]

@@ -45,7 +45,9 @@ class Dataset:
     family: str | None = None  # how names start in this split and in other splits of the same individuals
     published: bool = False  # a benchmark of its published size, whose split is not the user's to mend
     caveats: tuple[str, ...] = ()  # what any score on it must say
-    test_caveat: str | None = None  # and a score on its test split
+    protocol: str | None = None  # the test split's, where it is not the standard one
+    undrawn: list[Sample] = field(default_factory=list)  # `gallery` is one draw, and others take these too
+    draws: dict[str, list[int]] = field(default_factory=dict)  # by path, the place in each official draw
     faults: tuple[str, ...] = ()  # found while reading, and reported with those in the images
 
     def crops(self, samples: Iterable[Sample]) -> list[Crop]:

@@ -35,12 +35,14 @@ def _hold_out(samples: list[Sample], fraction: float, seed: int) -> tuple[list[S
 def split_dataset(dataset: Dataset, data: DataConfig) -> Dataset:
     """Makes the splits that the recipe asks for and that the data lacks."""
     if data.train_on_all:
-        rest = dataset.validation + dataset.query + dataset.gallery + dataset.spare
+        rest = dataset.validation + dataset.query + dataset.gallery + dataset.undrawn + dataset.spare
         added = [sample for sample in rest if sample.identity != dataset.distractor]
         if len(added) < len(rest):
             log.info("Distractors, which have no identity to train on: %d.", len(rest) - len(added))
         train = list(dict.fromkeys(dataset.train + added))
-        dataset = replace(dataset, train=train, query=[], gallery=[], validation=[], spare=[])
+        dataset = replace(
+            dataset, train=train, query=[], gallery=[], validation=[], undrawn=[], spare=[], protocol=None
+        )
     elif data.test_fraction and not (dataset.query or dataset.validation):
         train, test = _hold_out(dataset.train, data.test_fraction, data.split_seed)
         dataset = replace(dataset, train=train, query=test)
@@ -102,5 +104,7 @@ def split_unseen(dataset: Dataset, data: DataConfig, trained: Sequence[str]) -> 
 def scored_part(dataset: Dataset, data: DataConfig) -> tuple[str, Dataset]:
     """The name of the split to score, and the dataset with that split as its queries and gallery."""
     if data.score_on == "validation" or (data.score_on == "auto" and dataset.validation):
-        return "validation", replace(dataset, query=dataset.validation, gallery=[], test_caveat=None)
+        return "validation", replace(dataset, query=dataset.validation, gallery=[], protocol=None)
+    if dataset.undrawn:
+        return "test", replace(dataset, gallery=sorted(dataset.gallery + dataset.undrawn), undrawn=[])
     return "test", dataset

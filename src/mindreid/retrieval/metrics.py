@@ -1,27 +1,27 @@
-"""Rank-k, mAP and mINP from the rank of each positive, without sorting the gallery."""
+"""From each query's outcome to the figures of a split."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mindreid.errors import RunError, UserError
-
-_BLOCK_SIMILARITIES = 2**25
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+_RESAMPLES = 2000
+_SHORTEST_CMC = 50
 
 
-@dataclass(frozen=True)
-class Features:
-    vectors: np.ndarray  # [N, D], compared by their dot product
-    identities: np.ndarray  # [N]
-    views: np.ndarray  # [N, V], such as the camera and the sequence
+class Outcomes(NamedTuple):
+    """A row for each query with a positive, in each draw."""
+
+    first: np.ndarray  # the rank of the first positive, from 1
+    precision: np.ndarray  # AP
+    penalty: np.ndarray  # INP
+    identities: np.ndarray
+    cameras: np.ndarray
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Fractions, over the queries that have a positive."""
+    """Fractions, over the queries that have a positive. The counts are of one draw."""
 
     rank1: float
     rank5: float
@@ -31,42 +31,52 @@ class Scores:
     scored_queries: int
     skipped_queries: int
 
+    @classmethod
+    def of(cls, outcomes: Outcomes, queries: int, draws: int = 1) -> "Scores":
+        rank1, rank5, rank10 = (float(np.mean(outcomes.first <= k)) for k in (1, 5, 10))
+        precision, penalty = float(outcomes.precision.mean()), float(outcomes.penalty.mean())
+        scored = len(outcomes.first)
+        return cls(rank1, rank5, rank10, precision, penalty, scored // draws, (queries - scored) // draws)
 
-def positives(
-    identities: np.ndarray, views: np.ndarray, gallery_identities: np.ndarray, gallery_views: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each query, the gallery images of its identity, and those of them that share none of its views."""
-    order = np.argsort(gallery_identities)
-    starts, stops = (np.searchsorted(gallery_identities, identities, side, order) for side in _SIDES)
-    for start, stop, view in zip(starts, stops, views, strict=True):
-        same = order[start:stop]
-        yield same, same[(gallery_views[same] != view).all(1)]
-
-
-def _positive_ranks(query: Features, gallery: Features) -> Iterator[np.ndarray]:
-    """For each query with a positive, their ranks from 1. A tie ranks the negative first."""
-    block = max(1, _BLOCK_SIMILARITIES // max(1, len(gallery.vectors)))
-    firsts = range(0, len(query.vectors), block)
-    rows = (row for first in firsts for row in query.vectors[first : first + block] @ gallery.vectors.T)
-    matches = positives(query.identities, query.views, gallery.identities, gallery.views)
-    for similarities, (same, found) in zip(rows, matches, strict=True):
-        if len(found):
-            hits = np.sort(similarities[found])[::-1]
-            similarities[same] = -np.inf
-            rivals = np.sort(similarities[similarities >= hits[-1]])
-            yield len(rivals) - np.searchsorted(rivals, hits) + np.arange(1, len(hits) + 1)
+    def __str__(self) -> str:
+        return (
+            f"rank-1 {self.rank1:.2%}  rank-5 {self.rank5:.2%}  rank-10 {self.rank10:.2%}  "
+            f"mAP {self.mAP:.2%}  mINP {self.mINP:.2%}"
+        )
 
 
-def score(query: Features, gallery: Features) -> Scores:
-    if not (np.isfinite(query.vectors).all() and np.isfinite(gallery.vectors).all()):
-        raise RunError("The embeddings are not finite, so the model has diverged. Lower optimizer.lr.")
-    rows = [
-        (ranks[0], np.mean(np.arange(1, len(ranks) + 1) / ranks), len(ranks) / ranks[-1])
-        for ranks in _positive_ranks(query, gallery)
-    ]
-    if not rows:
-        raise UserError("No query has a match in the gallery, so nothing can be scored.")
-    first, precision, penalty = np.array(rows).T
-    rank1, rank5, rank10 = (float(np.mean(first <= k)) for k in (1, 5, 10))
-    skipped = len(query.vectors) - len(rows)
-    return Scores(rank1, rank5, rank10, float(precision.mean()), float(penalty.mean()), len(rows), skipped)
+def cmc(outcomes: Outcomes) -> list[float]:
+    """From rank 1, at least until it reaches 1."""
+    counts = np.bincount(outcomes.first.astype(np.int64), minlength=_SHORTEST_CMC + 1)[1:]
+    return (np.cumsum(counts) / len(outcomes.first)).tolist()
+
+
+def _sums(groups: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """The groups' names, and [groups, 3]: their queries, first-rank hits and summed AP."""
+    names, group = np.unique(groups, return_inverse=True)
+    columns = (np.ones(len(group)), outcomes.first == 1, outcomes.precision)
+    return names, np.stack([np.bincount(group, column) for column in columns], 1)
+
+
+def intervals(outcomes: Outcomes) -> dict[str, list[float]] | None:
+    """95% percentile bootstrap. It resamples identities, as one identity's queries fail together."""
+    names, sums = _sums(outcomes.identities, outcomes)
+    if len(names) < 2:
+        return None
+    generator, count = np.random.RandomState(0), len(names)
+    repeats = (np.bincount(generator.randint(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+    columns = np.ascontiguousarray(sums.T)
+    totals = np.array([(columns * times).sum(1) for times in repeats])
+    rank1, precision = np.quantile(totals[:, 1:] / totals[:, :1], [0.025, 0.975], axis=0).T.tolist()
+    return {"rank1": rank1, "mAP": precision}
+
+
+def by_camera(outcomes: Outcomes, draws: int) -> dict[str, dict[str, Any]]:
+    """By the query's camera, against the whole gallery."""
+    names, sums = _sums(outcomes.cameras, outcomes)
+    rows = sorted(zip(names.tolist(), sums.tolist(), strict=True), key=lambda row: (len(row[0]), row[0]))
+    return {
+        name: {"queries": round(queries / draws), "rank1": hits / queries, "mAP": precision / queries}
+        for name, (queries, hits, precision) in rows
+        if name
+    }

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from mindreid.config.schema import DataConfig
+from mindreid.data.formats.sysu_draws import official_draws
 from mindreid.data.formats.tree import images_below, subfolders
 from mindreid.data.samples import Dataset, Sample
 from mindreid.data.splits import seeded_order
 from mindreid.errors import UserError, some_of
+from mindreid.retrieval.choices import REGDB, SYSU
 
 log = logging.getLogger(__name__)
 
@@ -111,8 +113,7 @@ def _vehicle_id(root: Path, data: DataConfig) -> Dataset:
     test = read(f"test_list_{_variant(data, sizes, 'the identities in the test list', 800)}.txt")
     drawn = _one_of_each(test, lambda sample: sample.identity, data.split_seed)
     query, gallery = [s for s in test if s not in drawn], [s for s in test if s in drawn]
-    caveat = "One gallery draw: VehicleID's published scores average ten."
-    return Dataset(root, read("train_list.txt"), query, gallery, test_caveat=caveat)
+    return Dataset(root, read("train_list.txt"), query, gallery, protocol="vehicleid")
 
 
 def _sysu(root: Path, data: DataConfig) -> Dataset:
@@ -129,9 +130,9 @@ def _sysu(root: Path, data: DataConfig) -> Dataset:
 
     query, visible = ([s for s in of("test") if s.modality == kind] for kind in ("infrared", "visible"))
     drawn = _one_of_each(visible, lambda sample: (sample.identity, sample.camera), data.split_seed)
-    gallery, spare = [s for s in visible if s in drawn], [s for s in visible if s not in drawn]
-    caveat = "One single-shot gallery draw under the standard rule, not SYSU-MM01's official protocol."
-    return Dataset(root, of("train", "val"), query, gallery, spare=spare, test_caveat=caveat)
+    gallery, undrawn = [s for s in visible if s in drawn], [s for s in visible if s not in drawn]
+    train, draws = of("train", "val"), official_draws(root, visible)
+    return Dataset(root, train, query, gallery, protocol=SYSU[0], undrawn=undrawn, draws=draws)
 
 
 def _regdb(root: Path, data: DataConfig) -> Dataset:
@@ -147,10 +148,9 @@ def _regdb(root: Path, data: DataConfig) -> Dataset:
         )
 
     train = read("train", "visible") + read("train", "thermal")
-    caveat = f"RegDB trial {trial}, visible to thermal."
-    return Dataset(
-        root, train, read("test", "visible"), read("test", "thermal"), family="regdb", test_caveat=caveat
-    )
+    caveats = (f"RegDB trial {trial}. Published scores average ten trials, each with a model of its own.",)
+    query, gallery = read("test", "visible"), read("test", "thermal")
+    return Dataset(root, train, query, gallery, family="regdb", caveats=caveats, protocol=REGDB[0])
 
 
 # Each with patterns of which any one marks its folder.

@@ -1,0 +1,93 @@
+"""A model and the images that it may be scored on, checked before MindSpore starts."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mindreid.checkpoint.card import ModelCard
+from mindreid.config import Config, make_config, parse_overrides
+from mindreid.data.checks import Inspection, inspect_dataset
+from mindreid.data.formats import read_dataset
+from mindreid.data.matching import Matching
+from mindreid.data.samples import Dataset
+from mindreid.data.splits import scored_part, split_unseen
+from mindreid.embedding import Embedder, open_embedder, read_card
+from mindreid.errors import UserError, some_of
+from mindreid.evaluation import embed_split
+from mindreid.retrieval.features import Features
+from mindreid.retrieval.protocols import Protocol
+from mindreid.retrieval.scoring import require_matches
+
+log = logging.getLogger(__name__)
+
+RUNNING_KEYS = ("data.workers", "device.layers")
+RESIZING_KEYS = ("data.image_size", "data.interpolation")
+SPLIT_KEYS = ("data.folders", "data.variant", "data.score_on", "data.match_same_camera", "data.test_fraction")
+ALL_KEYS = SPLIT_KEYS + RESIZING_KEYS + RUNNING_KEYS
+
+
+def running_config(card: ModelCard, overrides: dict[str, Any], keys: Collection[str] = ALL_KEYS) -> Config:
+    # How the model was trained does not bind how it is run.
+    kept = {key: value for key, value in card.config.flat().items() if key.startswith(("data.", "model."))}
+    config = make_config(kept | overrides)
+    if fixed := [key for key in overrides if key not in keys]:
+        raise UserError(f"{fixed[0]} cannot be set for this command. These can: {', '.join(keys)}.")
+    if overrides.get("data.test_fraction", 1) != 1:
+        raise UserError(
+            "Evaluation keeps the run's split. Only data.test_fraction=1, for new data, changes it."
+        )
+    return config
+
+
+def start_embedder(model: Path, config: Config, arguments: Namespace) -> Embedder:
+    return open_embedder(model, config, arguments.device_target, arguments.device_id)
+
+
+def _check_unseen(card: ModelCard, dataset: Dataset, config: Config, inspection: Inspection) -> None:
+    """By the images' bytes, which outlast any renaming."""
+    part = scored_part(dataset, config.data)[1]
+    if seen := inspection.among(part.query + part.gallery, card.pictures):
+        finding = f"The model trained on {len(seen):,} of the images to be scored: {some_of(seen)}."
+        if not dataset.published:
+            raise UserError(f"{finding}\nRemove them, or give the run's own split.csv as --data_dir.")
+        inspection.matching.add_caveat(finding)
+    if not card.identities:
+        inspection.matching.add_caveat("The model does not record what it trained on, so that is unchecked.")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    model: Path
+    config: Config
+    dataset: Dataset
+    matching: Matching
+
+    def embed(self, arguments: Namespace, flip: bool = False) -> Features | None:
+        """On the device that `arguments` name. Rank 0 returns the features."""
+        embedder = start_embedder(self.model, self.config, arguments)
+        return embed_split(embedder, self.dataset, self.matching, embedder.ranks, flip)
+
+
+def find_held_out(
+    model: Path, arguments: Namespace, protocol: str | None = None, for_tuning: bool = False
+) -> HeldOut:
+    """The test split where there is one. `for_tuning` prefers validation, and the model's own resizing."""
+    card, overrides = read_card(model), parse_overrides(arguments.overrides)
+    keys = SPLIT_KEYS + RUNNING_KEYS if for_tuning else ALL_KEYS
+    data = running_config(card, overrides, keys).data
+    dataset = read_dataset(arguments.data_dir, data)
+    dataset = split_unseen(dataset, data, card.identities_in(dataset))
+    is_test = dataset.query and not (for_tuning and dataset.validation)
+    defaults: dict[str, Any] = {"data.score_on": "test" if is_test else "validation"}
+    if protocol not in (None, "standard"):  # or the inspection could refuse the data by another protocol
+        defaults["data.match_same_camera"] = True
+    config = running_config(card, defaults | overrides)
+    log.info("Data: %s.", dataset.describe())
+    inspection = inspect_dataset(dataset, config.data, trained=False)
+    inspection.require_usable()
+    _check_unseen(card, dataset, config, inspection)
+    require_matches(Protocol(inspection.matching.split, protocol))
+    return HeldOut(model, config, dataset, inspection.matching)

@@ -1,0 +1,41 @@
+"""Images without labels, named one by one or by their folders."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mindreid.checkpoint.card import ModelCard
+from mindreid.data.checks import refuse_faults
+from mindreid.data.facts import examine_files
+from mindreid.data.formats.tree import images_below
+from mindreid.data.images import Crop
+from mindreid.errors import UserError
+from mindreid.retrieval.labels import Labels
+
+
+def find_images(sources: Sequence[Path]) -> Labels:
+    """Each once, in the order given, and every one readable."""
+    paths: list[str] = []
+    by_folder: dict[Path, list[str]] = defaultdict(list)
+    for source in map(Path.absolute, sources):
+        if not source.exists():
+            raise UserError(f"There is no image or folder at {source}.")
+        folder, names = (source, images_below(source)) if source.is_dir() else (source.parent, [source.name])
+        if not names:
+            raise UserError(f"There are no images in {source}.")
+        by_folder[folder] += names
+        paths += [str(folder / name) for name in names]
+    refuse_faults([fault for each in by_folder.items() for fault in examine_files(*each)[1]], most=None)
+    unique = np.array(list(dict.fromkeys(paths)), object)
+    return Labels(np.full(len(unique), ""), paths=unique)
+
+
+def crops_of(images: Labels) -> list[Crop]:
+    return [] if images.paths is None else list(map(Crop, images.paths))
+
+
+def require_modality(card: ModelCard, modality: str | None, flag: str) -> None:
+    if card.config.model.modality_stems and not modality:
+        raise UserError(f"This model has a stem for each modality. Give {flag} visible or {flag} infrared.")

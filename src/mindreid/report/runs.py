@@ -1,0 +1,131 @@
+"""What a report knows about each run. Any part may be absent: an imported run has only a model."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from mindreid.checkpoint.card import ModelCard, Threshold
+from mindreid.embedding import read_card
+from mindreid.errors import UserError
+from mindreid.retrieval.metrics import Scores
+from mindreid.training.run_folder import RunFolder
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Histograms(_Stored):
+    edges: list[float] = Field(min_length=2)
+    same: list[float]
+    different: list[float]
+
+
+class Roc(_Stored):
+    fpr: list[float]
+    tpr: list[float]
+
+
+class Shown(_Stored):
+    path: str
+    box: tuple[int, int, int, int] | None = None
+    identity: str = ""
+    camera: str = ""
+
+
+class Match(Shown):
+    similarity: float
+    right: bool
+
+
+class Example(Shown):
+    first_rank: int
+    AP: float
+    positives: int
+    matches: list[Match]
+
+
+class StoredScores(_Stored):
+    """`Evaluation.as_json`, read back. Earlier versions wrote only the first few keys."""
+
+    scores: Scores
+    split: str | None = None
+    protocol: str
+    caveats: list[str] = []
+    step: int | None = None
+    model: str | None = None
+    metric: str = "cosine"
+    post_processing: list[str] = []
+    reranked: bool = False
+    intervals: dict[str, tuple[float, float]] | None = None
+    cameras: dict[str, dict[str, float]] = {}
+    tpr_at_fpr: dict[float, float] = {}
+    roc: Roc | None = None
+    similarities: Histograms | None = None
+    cmc: list[float] = []
+    examples: dict[str, list[Example]] | None = None
+    other_protocols: dict[str, Scores] = {}
+
+
+def read_scores(values: dict[str, Any]) -> StoredScores:
+    return StoredScores.model_validate(values | {"scores": values})
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    name: str = ""
+    card: ModelCard | None = None
+    log: list[dict[str, Any]] = field(default_factory=list)
+    scores: list[StoredScores] = field(default_factory=list)  # one for each dataset
+
+    def threshold_for(self, scores: StoredScores) -> Threshold | None:
+        """It holds only for the plain cosines of the model that was calibrated."""
+        if self.card and scores.model == self.card.fingerprint and not scores.post_processing:
+            return self.card.threshold if scores.metric == "cosine" else None
+        return None
+
+
+def _scores_file(path: Path) -> StoredScores:
+    try:
+        return read_scores(json.loads(path.read_bytes()))
+    except (TypeError, ValueError):
+        raise UserError(f"{path} is damaged, or is not the JSON of `mindreid eval`.") from None
+
+
+def _log(path: Path) -> list[dict[str, Any]]:
+    """A live or killed run may end in half a line."""
+    records = []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        with suppress(ValueError):
+            records.append(json.loads(line))
+    return [each for each in records if isinstance(each, dict) and isinstance(each.get("step"), int)]
+
+
+def _read_run(path: Path) -> Run:
+    if path.is_file():
+        with path.open("rb") as file:
+            is_json = path.suffix == ".json" or file.read(2) == b"{\n"
+        return Run(path, scores=[_scores_file(path)]) if is_json else Run(path, card=read_card(path))
+    folder = RunFolder(path)
+    scores = [_scores_file(each) for each in takewhile(Path.is_file, map(folder.scores, count()))]
+    log, card = _log(folder.metrics), read_card(path) if folder.has_trained() else None
+    if not (card or log or scores):
+        raise UserError(f"There is no run at {path}: it has no model, no metrics.jsonl and no scores.json.")
+    return Run(path, card=card, log=log, scores=scores)
+
+
+def read_runs(paths: Sequence[Path]) -> list[Run]:
+    """Named by as little of their paths as tells them apart, since a report gets passed on."""
+    runs = {path.resolve(): _read_run(path) for path in paths}
+    for depth in count(1):
+        names = ["/".join(path.parts[-depth:]) for path in runs]
+        if len(set(names)) == len(names):
+            break
+    return [replace(run, name=name) for run, name in zip(runs.values(), names, strict=True)]

@@ -1,0 +1,70 @@
+"""A split's embeddings, and where they came from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mindreid.errors import UserError, some_of
+from mindreid.retrieval.labels import Rows, Split
+
+_CHECKED_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Origin:
+    """All unknown for another framework's features."""
+
+    model: str | None = None  # its fingerprint
+    step: int | None = None
+    resizing: str | None = None
+    flip: bool = False
+
+
+def as_vectors(values: np.ndarray, name: str) -> np.ndarray:
+    """Finite float32 [N, D]. Trailing axes of length 1, as pooling leaves them, are dropped."""
+    values = np.asarray(values)
+    if values.dtype.kind not in "fiub" or values.ndim < 2 or not 0 < values.size == np.prod(values.shape[:2]):
+        raise UserError(f"{name} must be numbers, a row for each image, not {values.dtype} {values.shape}.")
+    with np.errstate(over="ignore"):
+        vectors = np.ascontiguousarray(values.reshape(values.shape[:2]), np.float32)
+    parts = np.array_split(vectors, 1 + vectors.size // _CHECKED_AT_ONCE)
+    if len(faulty := np.flatnonzero(np.concatenate([~np.isfinite(part).all(1) for part in parts]))):
+        raise UserError(
+            f"{name} is not finite in float32, in rows {some_of(faulty.tolist())}. "
+            "The model diverged or overflowed, so its features cannot be ranked."
+        )
+    return vectors
+
+
+@dataclass
+class Features:
+    split: Split
+    query: np.ndarray
+    gallery: np.ndarray | None
+    origin: Origin = Origin()
+
+    def __post_init__(self) -> None:
+        self.query = as_vectors(self.query, "query_features")
+        if self.gallery is not None:
+            self.gallery = as_vectors(self.gallery, "gallery_features")
+            if self.query.shape[1] != self.gallery.shape[1]:
+                raise UserError(
+                    f"query_features is {self.query.shape} and gallery_features is {self.gallery.shape}. "
+                    "Both must be [images, dimensions], from one model."
+                )
+        sides = (("query", self.query, self.split.query), ("gallery", self.gallery, self.split.gallery))
+        for side, vectors, labels in sides:
+            rows, names = (0 if each is None else len(each) for each in (vectors, labels))
+            if rows != names:
+                raise UserError(f"{side}_features has {rows:,} rows, but {side}_ids has {names:,}.")
+
+    @cached_property
+    def _both(self) -> np.ndarray:
+        return self.query if self.gallery is None else np.concatenate([self.query, self.gallery])
+
+    def __getitem__(self, rows: Rows) -> np.ndarray:
+        """Rows of the queries followed by the gallery. A slice is one whole side, and is not copied."""
+        if isinstance(rows, slice):
+            return self.gallery if rows.start and self.gallery is not None else self.query
+        return self._both[rows]

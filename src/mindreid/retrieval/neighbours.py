@@ -1,0 +1,43 @@
+"""The nearest few of a row, without sorting it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mindreid.retrieval.similarity import TIE, Similarity, map_rows
+
+_FOLDS = 32
+
+
+def highest(row: np.ndarray, count: int, tie_order: np.ndarray | None = None) -> np.ndarray:
+    """The places of the `count` highest values, best first. Equal ones follow `tie_order`, or their place."""
+    width = len(row) // _FOLDS
+    if width >= count:
+        # At least `count` values reach the count-th highest of the groups' maxima, and few more do.
+        maxima = row[: width * _FOLDS].reshape(_FOLDS, width).max(0)
+        places = np.flatnonzero(row >= np.partition(maxima, -count)[-count])
+    else:
+        places = np.arange(len(row))
+    return places[np.lexsort((places if tie_order is None else tie_order[places], -row[places]))[:count]]
+
+
+class Neighbours(NamedTuple):
+    places: np.ndarray  # [N, k], nearest first, starting with the image itself
+    similarities: np.ndarray  # [N, k]
+    lowest: np.ndarray  # [N]: the similarity to the farthest image
+
+
+def neighbours(among: Similarity, count: int) -> Neighbours:
+    """Within one set. Files are often in order of identity, so a shuffle breaks ties, not their order."""
+    shuffle = np.random.RandomState(0).permutation(among.shape[0])
+
+    def nearest(image: int, row: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        lowest, row[image] = row.min(), 1
+        places = highest(row, count, shuffle)
+        if np.count_nonzero(row[places] >= 1 - 2 * TIE) > 1:  # copies, which only rounding tells apart
+            np.minimum(row, 1 - 2 * TIE, out=row)
+            row[image] = 1
+            places = highest(row, count, shuffle)
+        return places, row[places], lowest
+
+    return Neighbours(*map(np.array, zip(*map_rows(among, nearest, "Finding neighbours"), strict=True)))

@@ -1,0 +1,43 @@
+"""The rank of each positive, by counting the negatives above it rather than sorting the gallery."""
+
+import numpy as np
+
+from mindreid.retrieval.pairs import Pairs
+from mindreid.retrieval.protocols import Matches
+from mindreid.retrieval.similarity import Similarities, map_rows
+
+_SIMD = np.show_config("dicts").get("SIMD Extensions", {})  # type: ignore[call-arg, func-returns-value, attr-defined]
+# Costs in comparisons: of sorting a value, which NumPy does far faster with AVX-512, and of a call.
+_SORT_COST = 40 if "AVX512_SKX" in _SIMD.get("found", ()) else 400
+_CALL_COST = 15_000
+
+
+def count_at_least(values: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """For floors that descend. It takes a pass for each, until sorting what is left is cheaper."""
+    counts = np.empty(len(floors), np.int64)
+    for at in reversed(range(len(floors))):
+        above = values >= floors[at]
+        counts[at] = count = np.count_nonzero(above)
+        if count * _SORT_COST < at * (len(values) + _CALL_COST):
+            rest = np.sort(values if 2 * count > len(values) else values.compress(above))
+            counts[:at] = len(rest) - np.searchsorted(rest, floors[:at])
+            break
+    return counts
+
+
+def rank_queries(similarities: Similarities, matches: Matches, pairs: Pairs, by_identity: bool) -> np.ndarray:
+    """[queries, 3]: the first positive's rank, AP and INP, or NaN without one. A tie goes to the negative."""
+
+    def rank(query: int, row: np.ndarray) -> tuple[float, float, float]:
+        positives, others = matches(query)
+        hits = np.sort(row[positives])[::-1]
+        row[others] = -np.inf
+        pairs.add(query, hits, row, len(row) - len(others))
+        if not len(hits):
+            return np.nan, np.nan, np.nan
+        floors, found = hits - similarities.ties[query], np.arange(1, len(hits) + 1)
+        ranks = count_at_least(row, floors) + found
+        first = 1 + len(np.unique(matches.identities[row >= floors[0]])) if by_identity else ranks[0]
+        return first, (found / ranks).sum() / len(hits), len(hits) / ranks[-1]
+
+    return np.array(map_rows(similarities, rank, "Ranking"), np.float64).reshape(-1, 3)

@@ -1,0 +1,105 @@
+"""`eval.py --features`, on files as other frameworks write them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mindreid.cli import main
+from tests.retrieval import plain
+from tests.support import REPO, run_python, succeeded
+
+CASE = plain.case(0)
+ARRAYS = {
+    f"{side}_{key}": values
+    for side, labels in (("query", CASE.split.query), ("gallery", CASE.split.gallery))
+    for key, values in (
+        ("features", getattr(CASE, side)),
+        ("ids", labels.identities),
+        ("cameras", labels.cameras),
+    )
+}
+
+
+def run(*words, **changes):
+    np.savez("f.npz", **{key: values for key, values in (ARRAYS | changes).items() if values is not None})
+    return main(["eval", "--features", "f.npz", "--json", "s", *words])
+
+
+def scores(*words, **changes):
+    assert run(*words, **changes) == 0
+    return json.loads(Path("s").read_text())
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_scores_as_a_plain_loop_does(metric):
+    found = scores("--metric", metric)
+    rows = plain.outcomes(
+        plain.distances(CASE.query, CASE.gallery, metric), CASE.split.query, CASE.split.gallery
+    )
+    assert [found[key] for key in ("rank1", "rank5", "rank10", "mAP", "mINP")] == pytest.approx(
+        plain.figures(rows)
+    )
+    assert (found["protocol"], found["metric"], found["reranked"]) == ("standard", metric, False)
+
+
+def test_names_its_post_processing():
+    found = scores("--rerank", "--rerank_lambda", "0", "--query_expansion", "--fpr", "0.05,1e-2")
+    assert found["post_processing"] == [
+        "query expansion (k 5, alpha 3)",
+        "re-ranking (k1 20, k2 6, lambda 0)",
+    ]
+    assert (found["reranked"], list(found["tpr_at_fpr"])) == (True, ["0.05", "0.01"])
+
+
+@pytest.mark.parametrize("spell", [lambda v: v.astype(str), lambda v: v.astype("S"), lambda v: v[None] * 1.0])
+def test_takes_labels_as_text_or_as_matlab_saves_them(spell):
+    changes = {key: spell(values) for key, values in ARRAYS.items() if "features" not in key}
+    assert scores(**changes, query_features=CASE.query[..., None, None])["mAP"] == scores()["mAP"]
+
+
+def test_drops_junk_and_never_lets_an_image_find_itself():
+    junk = {"features": CASE.query, "ids": np.full(25, -1), "cameras": np.zeros(25, int)}
+    changes = {
+        f"gallery_{key}": np.concatenate([ARRAYS[f"gallery_{key}"], more]) for key, more in junk.items()
+    }
+    assert scores(**changes)["mAP"] == scores()["mAP"]
+    twice = {"query_features": CASE.gallery, "query_ids": ARRAYS["gallery_ids"]}
+    found = scores(**twice, query_cameras=None, gallery_cameras=None)
+    assert found["protocol"] == "no cameras, each image against all others"
+    assert found["rank1"] < 1
+
+
+@pytest.mark.parametrize(
+    ("words", "changes", "message"),
+    [
+        ("", {"query_ids": None}, "has no query_ids"),
+        ("", {"query_cameras": None}, "both, or neither"),
+        ("", {"query_ids": np.arange(3)}, "25 rows, but query_ids has 3"),
+        ("", {"query_ids": np.arange(25).astype(str)}, "is text, and one numbers"),
+        ("", {"query_ids": np.arange(25) + 0.5}, "whole numbers"),
+        ("", {"query_ids": np.arange(25).astype(object)}, "Python objects"),
+        ("", {"query_ids": np.arange(25) + 100}, "No query has a match"),
+        ("", {"query_features": CASE.query[:, :3]}, "from one model"),
+        ("", {"query_features": CASE.query[:0]}, "a row for each image"),
+        ("", {"query_features": CASE.query * np.nan}, "not finite"),
+        ("--flip", {}, "--flip needs --checkpoint"),
+        ("--rerank_k1 3", {}, "--rerank_k1 needs --rerank"),
+        ("--json f.npz", {}, "did not write it"),
+        ("--features absent", {}, "no features file"),
+        (f"--features {__file__}", {}, "not a whole .npz"),
+    ],
+)
+def test_refuses(words, changes, message, capsys):
+    assert run(*words.split(maxsplit=1), **changes) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("s").exists()
+
+
+def test_imports_nothing_slow():
+    np.savez("f.npz", **ARRAYS)
+    imported = succeeded(run_python("-X", "importtime", REPO / "eval.py", "--features", "f.npz")).stderr
+    assert not {"mindspore", "pydantic", "scipy"} & set(imported.split())
+    assert "numpy" in imported.split()
+    assert "numpy" not in succeeded(run_python("-X", "importtime", REPO / "eval.py", "--help")).stderr.split()
