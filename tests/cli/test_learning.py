@@ -18,6 +18,7 @@ def test_the_demo_goes_from_poor_to_good():
     assert before < 30
     assert after >= 80
     assert len(list(Path().glob("demo/*/model.mindir"))) == 1
+    assert "The threshold is" in next(Path().glob("demo/*/report.html")).read_text()
 
 
 def test_omniglot_as_it_unpacks_gains_20_points_on_unseen_characters():

@@ -6,14 +6,17 @@ from argparse import Namespace
 from pathlib import Path
 
 from mindreid.checkpoint.model import SavedModel, load_model
+from mindreid.cli.calibrate import calibrate_and_store
 from mindreid.cli.export import export_and_report
 from mindreid.config import make_config
 from mindreid.data.pedestrians import draw_pedestrians
 from mindreid.device.session import start_device
 from mindreid.embedding import Embedder
 from mindreid.errors import UserError
-from mindreid.evaluation import evaluate
+from mindreid.evaluation import embed_split, evaluate
 from mindreid.models.weights import arrays_of
+from mindreid.report.page import write_page
+from mindreid.report.runs import read_runs
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
 from mindreid.training.trainer import train
@@ -21,6 +24,7 @@ from mindreid.training.trainer import train
 log = logging.getLogger(__name__)
 
 TRAIN_IDENTITIES, TEST_IDENTITIES = 400, 100
+FALSE_MATCH_RATE = 1e-3
 RECIPE = {
     "data.image_size": [48, 24],
     "data.ids_per_batch": 16,
@@ -54,5 +58,9 @@ def run(arguments: Namespace) -> None:
         "Before training: %s", evaluate(Embedder(untrained), job.datasets[0], job.inspections[0].matching)
     )
     (trained,) = train(job, device)
+    if features := embed_split(Embedder.load(job.run.path), job.datasets[0], job.inspections[0].matching):
+        calibrate_and_store(job.run.path, features, FALSE_MATCH_RATE)
     export_and_report(load_model(job.run.path), folder / "model")
     log.info("After training, on %d unseen identities: %s", TEST_IDENTITIES, trained)
+    write_page(folder / "report.html", read_runs([job.run.path]))
+    log.info("Open %s in a browser.", folder / "report.html")
