@@ -16,7 +16,7 @@ from mindreid.device.session import Device
 from mindreid.embedding import read_card
 from mindreid.models.weights import arrays_of
 from mindreid.training.learner import make_encoder
-from tests.support import REPO, numbers_in, run_python, succeeded, tiny_config
+from tests.support import REPO, make_tree, numbers_in, run_python, succeeded, tiny_config
 
 GALLERY = "bounding_box_test"
 
@@ -104,6 +104,30 @@ def test_search_marks_matches_by_the_calibrated_threshold(capsys):
         assert picture.size == (21 * 72 + 24, len(queries) * 170 + 8)
     assert run(f"{search} {GALLERY} --flip") == 0
     assert read("found")["threshold"] is None
+
+
+def test_sysu_is_scored_in_all_its_settings_with_each_images_modality(monkeypatch):
+    names = [f"cam{c}/{who:04d}/{n:04d}.jpg" for c in range(1, 7) for who in range(1, 6) for n in (1, 2)]
+    root = make_tree(Path("sysu"), *names, "exp/test_id.txt")
+    for name, identities in (("train", "1"), ("val", "2"), ("test", "3,4,5")):
+        (root / f"exp/{name}_id.txt").write_text(identities)
+    given, batches = {}, Embedder.batches
+
+    def recording(self, images, modality, flip):
+        given.update(zip((image.path for image in images), modality, strict=True))
+        return batches(self, images, modality, flip)
+
+    monkeypatch.setattr(Embedder, "batches", recording)
+    assert run("eval --checkpoint model.onnx --data_dir sysu --json direct") == 0
+    assert {(Path(path).parts[1], kind) for path, kind in given.items()} == {
+        (f"cam{camera}", "infrared" if camera in (3, 6) else "visible") for camera in range(1, 7)
+    }
+    found = read("direct")
+    assert (len(given), found["scored_queries"], len(found["other_protocols"])) == (36, 12, 3)
+    assert found["protocol"] == "SYSU-MM01 all-search single-shot, mean of 10 seeded draws"
+    assert run("embed --checkpoint model.onnx --data_dir sysu --output sysu.npz") == 0
+    assert run("eval --features sysu.npz --json saved") == 0
+    assert read("saved") == found
 
 
 def test_a_report_scores_a_model_that_has_no_history():

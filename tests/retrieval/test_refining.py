@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from mindreid.retrieval.choices import METRICS, Expansion, Method, Reranking
+from mindreid.retrieval.features import Features
+from mindreid.retrieval.labels import Labels, Split
 from mindreid.retrieval.neighbours import highest
 from mindreid.retrieval.refining import Reranked
 from mindreid.retrieval.scoring import score
@@ -44,6 +46,15 @@ def test_query_expansion_equals_a_plain_loop(seed):
     expected = plain.figures(plain.outcomes(matrix, features.split.query, features.split.gallery))
     assert astuple(result.scores)[:5] == pytest.approx(expected)
     assert (result.reranked, result.post_processing) == (False, ["query expansion (k 5, alpha 3)"])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("value", [0, 1])
+def test_one_image_on_each_side_can_be_refined(metric, value):
+    one, vectors = Labels(np.array([7])), np.full((1, 4), value)
+    result = score(Features(Split(one, one), vectors, vectors), Method(metric, Expansion(), Reranking()))
+    assert (result.scores.mAP, result.roc, result.intervals) == (1, None, None)
 
 
 @pytest.mark.parametrize("size", [1, 9, 319, 320, 5003])

@@ -55,9 +55,8 @@ def training_charts(runs: Sequence[Run]) -> list[Chart]:
 def score_charts(results: Sequence[Result]) -> list[Chart]:
     cmc = [Series(name, style, range(1, _RANKS + 1), stored.cmc) for name, style, _, stored in results]
     roc = [Series(name, style, each.roc.fpr, each.roc.tpr) for name, style, _, each in results if each.roc]
-    is_perfect = all(min(each.y, default=1) == 1 for each in cmc)
     charts = [
-        chart("CMC: queries matched by each rank", "rank", cmc, (",.0f", "%"), y_reaches=[0] * is_perfect),
+        chart("CMC: queries matched by each rank", "rank", cmc, (",.0f", "%"), y_reaches=[0.9]),
         chart("ROC: matching pairs accepted", "false-match rate", roc, ("g", "%"), (10, None), [0, 1]),
         *(_histograms(result, named=len(results) > 1) for result in results),
     ]
