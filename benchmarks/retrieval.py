@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -83,10 +83,12 @@ def large_reranking() -> dict[str, Figures]:
         return compare("Re-ranking at MSMT17's size", "rerank", features)
 
 
-def million() -> dict[int, Figures]:
+def million(parts: Sequence[int] = (4, 2, 1)) -> dict[int, Figures]:
+    """A query has about 33 positives at each size. Each positive costs a pass over the query's row."""
     found = {}
-    for gallery in (MILLION.gallery // 4, MILLION.gallery // 2, MILLION.gallery):
-        with generated(MILLION._replace(gallery=gallery)) as features:
+    for part in parts:
+        gallery = MILLION.gallery // part
+        with generated(MILLION._replace(gallery=gallery, identities=MILLION.identities // part)) as features:
             found[gallery] = compare(f"Evaluation against {gallery:,}", "cosine", features)["mindreid"]
     return found
 
