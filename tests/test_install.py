@@ -63,6 +63,7 @@ def test_an_installed_copy_runs_the_demo_and_trains(version, used, venv, pedestr
     succeeded(run(*pip, "install", "--no-compile", source))
     assert files_in(package) == expected
     assert (package / "py.typed").exists()
+    assert os.access(package / "launch/bin/python", os.X_OK)
     assert files_in(package / "recipes") == files_in(REPO / "configs")
     assert succeeded(run(mindreid, "--version")).stdout == f"mindreid {__version__}\n"
 
