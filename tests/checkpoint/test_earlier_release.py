@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from mindreid import Embedder
+from mindreid.checkpoint.model import load_model
+from mindreid.export.writing import export_model
 from tests.support import REPO, assert_same_run, numbers_in, run_python, succeeded
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("graph_mode")]
@@ -66,3 +68,15 @@ def test_its_python_page_runs(old, pedestrians):
     snippets = re.findall(r"(?s)```python\n(.*?)```", (old / "docs/python.md").read_text())
     Path("page.py").write_text("\n".join([*snippets, "assert abs(embeddings[0] - first).max() < 1e-5"]))
     succeeded(run_python("page.py"))
+
+
+def test_its_run_gives_a_report_and_the_same_scores_in_every_format(old, pedestrians):
+    succeeded(run_python("-m", "mindreid", "report", old / "run", "--output", "report.html"))
+    stored = numbers_in(old / "run/scores.json")
+    assert f"{stored['mAP']:.2%}" in Path("report.html").read_text()
+    for kind in ("MINDIR", "ONNX"):
+        export_model(load_model(old / "run"), path := Path(f"model.{kind.lower()}"), kind)
+        succeeded(run_python(old / "eval.py", "--checkpoint", path, "--data_dir", pedestrians, "--json", "s"))
+        assert [numbers_in("s")[key] for key in ("rank1", "mAP")] == pytest.approx(
+            [stored["rank1"], stored["mAP"]], abs=1e-4
+        )

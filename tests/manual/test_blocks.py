@@ -34,7 +34,7 @@ def stock(pedestrians, tmp_path_factory):
     (folder / "configs").mkdir()
     for name in shipped_recipes():
         for path in (name, f"{name}.yaml", f"configs/{name}.yaml"):
-            (folder / path).write_text(dump_config(tiny_config("train.max_steps=2")))
+            (folder / path).write_text(dump_config(tiny_config("train.epochs=120", "train.max_steps=2")))
 
     (folder / "Market-1501-v15.09.15").symlink_to(pedestrians)
     for path in pedestrians.glob("*/*.jpg"):
