@@ -14,6 +14,7 @@ import pytest
 from mindreid.checkpoint.model import load_model
 from mindreid.config import dump_config
 from mindreid.config.shipped import shipped_recipes
+from mindreid.data.pedestrians import draw_pedestrians
 from mindreid.export.writing import export_model
 from tests.manual.pages import PAGES, blocks_of
 from tests.support import REPO, run_python, succeeded, tiny_config
@@ -24,7 +25,7 @@ RUNNABLE = [page for page in PAGES if any(block.is_run for block in blocks_of(pa
 
 
 @pytest.fixture(scope="module")
-def stock(pedestrians, tmp_path_factory):
+def stock(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stock")
     for name in ("train.py", "eval.py", "export.py", "scripts"):
         (folder / name).symlink_to(REPO / name)
@@ -36,8 +37,8 @@ def stock(pedestrians, tmp_path_factory):
         for path in (name, f"{name}.yaml", f"configs/{name}.yaml"):
             (folder / path).write_text(dump_config(tiny_config("train.epochs=120", "train.max_steps=2")))
 
-    (folder / "Market-1501-v15.09.15").symlink_to(pedestrians)
-    for path in pedestrians.glob("*/*.jpg"):
+    draw_pedestrians(market := folder / "Market-1501-v15.09.15", 70, 10)  # enough pairs to calibrate at 0.001
+    for path in market.glob("*/*.jpg"):
         (cow := folder / "my_cows" / f"cow{int(path.name[:4])}").mkdir(parents=True, exist_ok=True)
         shutil.copy(path, cow / path.name[5:])
     for path, name in zip(sorted(folder.glob("my_cows/cow1/*")), ("a.jpg", "b.jpg"), strict=False):
