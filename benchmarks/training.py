@@ -43,7 +43,7 @@ def torch_job(job: Job, steps: int) -> dict[str, object]:
     config, loader = job.config, Loader(job.datasets, job.config)
     return {
         "backbone": config.model.backbone,
-        "weights": str(job.pretrained),
+        "weights": str(job.origin.file),
         "size": config.data.image_size,
         "interpolation": config.data.interpolation,
         "pad": config.augment.pad,

@@ -21,10 +21,9 @@ CLASSES, WIDTH, BATCH, STEPS = 1_000_000, 256, 64, 3
 
 
 class Projection(nn.Cell):
-    width = WIDTH
-
     def __init__(self):
         super().__init__()
+        self.widths = {"after": WIDTH}
         self.dense = nn.Dense(WIDTH, WIDTH, Tensor(np.eye(WIDTH, dtype=np.float32)), has_bias=False)
 
     def construct(self, x):
@@ -39,7 +38,7 @@ rng, share = np.random.default_rng(0), device.ranks.share(BATCH)
 features = rng.standard_normal((BATCH, WIDTH), np.float32)
 labels = rng.integers(CLASSES, size=BATCH // 4, dtype=np.int32).repeat(4)
 losses = [float(learner.step(Tensor(features[share]), Tensor(labels[share]))[0][1]) for _ in range(STEPS)]
-job = Job(config, [Dataset(run, [])], [str(name) for name in range(CLASSES)], RunFolder(run), None)
+job = Job(config, [Dataset(run, [])], [str(name) for name in range(CLASSES)], RunFolder(run))
 save_checkpoint(job, learner, Exchange(device.ranks), STEPS)
 peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 (run / f"{device.ranks.rank}.json").write_text(json.dumps({"losses": losses, "peak_mb": peak_mb}))

@@ -7,7 +7,9 @@ from mindspore import Tensor, nn, ops
 
 from mindreid.device.ranks import ALONE
 from mindreid.layers import LoweredLayers, NativeLayers
+from mindreid.layers.lowered.units import FoldingConvNorm, PointwiseConvNorm
 from mindreid.layers.norm import MomentNorm, Norm, Normalise
+from mindreid.models.non_local import NonLocal
 from mindreid.models.weights import load_arrays
 from tests.support import copied
 
@@ -64,9 +66,12 @@ def noise(*shape):
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-def assert_units_agree(size, stride, shape):
-    lowered, native = (form().conv_norm(shape[3], 6, size, stride) for form in (LoweredLayers, NativeLayers))
-    assert_agree(Probe(lowered, False), perturbed(Probe(native, True)), noise(*shape))
+def assert_forms_agree(make, x):
+    assert_agree(Probe(make(LoweredLayers()), False), perturbed(Probe(make(NativeLayers()), True)), x)
+
+
+def assert_units_agree(size, stride, shape, outputs=6):
+    assert_forms_agree(lambda layers: layers.conv_norm(shape[3], outputs, size, stride), noise(*shape) + 1)
 
 
 @pytest.mark.usefixtures("graph_mode")
@@ -95,10 +100,68 @@ def test_convolution_units_agree_at_random_sizes_in_pynative_mode(seed):
 
 
 @pytest.mark.usefixtures("graph_mode")
-@pytest.mark.parametrize("shape", [(2, 8, 4, 3), (3, 7, 5, 2), (1, 1, 2, 4)])
-def test_max_pools_agree_with_ties(shape):
-    x = np.random.default_rng(0).integers(1, 4, shape).astype(np.float32)
-    assert_agree(Probe(LoweredLayers().max_pool(), False), Probe(NativeLayers().max_pool(), True), x)
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "kind"), [(4, 16, PointwiseConvNorm), (40, 3, FoldingConvNorm)]
+)
+def test_both_ways_to_normalise_a_pointwise_convolution_agree(inputs, outputs, kind):
+    assert type(LoweredLayers().conv_norm(inputs, outputs, 1)) is kind
+    assert_units_agree(1, 1, (8, 16, 16, inputs), outputs)
+
+
+@pytest.mark.usefixtures("graph_mode")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda layers: layers.separable_conv_norm(4),
+        lambda layers: layers.conv_instance_batch_norm(4, 6, 3, 2),
+        lambda layers: layers.conv(4, 5, 4, 3),
+        lambda layers: layers.halve(),
+        lambda layers: NonLocal(layers, 4),
+    ],
+    ids=["separable", "ibn", "patches", "halve", "non-local"],
+)
+def test_other_units_agree(make):
+    assert_forms_agree(make, noise(3, 9, 7, 4))
+
+
+@pytest.mark.usefixtures("graph_mode")
+def test_layer_norms_agree():
+    lowered, native = (Probe(form().layer_norm(12, 1e-6), False) for form in (LoweredLayers, NativeLayers))
+    assert_agree(lowered, perturbed(native), noise(7, 12) + 3)
+
+
+@pytest.mark.usefixtures("graph_mode")
+@pytest.mark.parametrize(
+    ("shape", "relu", "ceil"),
+    [
+        ((2, 8, 4, 3), True, False),
+        ((3, 7, 5, 2), False, False),
+        ((1, 1, 2, 4), True, False),
+        ((2, 7, 6, 2), True, True),
+    ],
+)
+def test_max_pools_agree_with_ties(shape, relu, ceil):
+    x = np.random.default_rng(0).choice([-3, -2, -1, 1, 2], shape).astype(np.float32)
+    assert_forms_agree(lambda layers: layers.max_pool(relu, ceil), x - 2 * (not relu))
+
+
+@pytest.mark.usefixtures("graph_mode")
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2)])
+def test_frozen_statistics_give_the_same_gradients(size, stride):
+    probes = [
+        Probe(form().conv_norm(4, 6, size, stride), form is NativeLayers)
+        for form in (LoweredLayers, NativeLayers)
+    ]
+    start = copied(perturbed(probes[1]).get_parameters())
+    load_arrays(probes[0].get_parameters(), start, "")
+    for probe in probes:
+        probe.set_train().layer.set_train(False)
+    for mine, expected in zip(
+        *(flattened(probe(Tensor(noise(3, 6, 5, 4)))) for probe in probes), strict=True
+    ):
+        np.testing.assert_allclose(mine, expected, atol=1e-4 * np.abs(expected).max())
+    for probe in probes:
+        np.testing.assert_equal(copied(probe.get_parameters()), start)
 
 
 @pytest.mark.usefixtures("graph_mode")

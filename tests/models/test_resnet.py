@@ -1,5 +1,6 @@
 import pytest
 
+from mindreid.config.model import ModelConfig
 from mindreid.layers import NativeLayers
 from mindreid.models.resnet import ResNet
 
@@ -9,6 +10,6 @@ from mindreid.models.resnet import ResNet
     [("resnet18", 11_689_512), ("resnet34", 21_797_672), ("resnet50", 25_557_032), ("resnet101", 44_549_160)],
 )
 def test_has_torchvisions_parameter_count(name, published):
-    backbone = ResNet(NativeLayers(), name, last_stride=1)
+    backbone = ResNet(NativeLayers(), ModelConfig(backbone=name))
     imagenet_classifier = (backbone.channels + 1) * 1000
     assert sum(weight.size for weight in backbone.trainable_params()) + imagenet_classifier == published

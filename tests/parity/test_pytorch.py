@@ -4,13 +4,13 @@ import json
 
 import numpy as np
 import pytest
-from mindspore import Tensor
 
 from mindreid import Embedder
 from mindreid.checkpoint.model import SavedModel
+from mindreid.config.model import ModelConfig
 from mindreid.data.loader import Loader
 from mindreid.device.session import Device
-from mindreid.models.pretrained import backbone_name
+from mindreid.models.foreign import backbone_weights
 from mindreid.models.weights import arrays_of
 from mindreid.training.job import prepare_job
 from mindreid.training.learner import Learner
@@ -31,8 +31,11 @@ HEAD_NAMES = {
 
 def ours_for(reference, kind):
     names = [name.removeprefix(kind) for name in reference if name.startswith(kind) and "tracked" not in name]
-    renamed = (HEAD_NAMES.get(name) or backbone_name(name.removeprefix("backbone.")) for name in names)
-    return {ours: reference[kind + theirs] for ours, theirs in zip(renamed, names, strict=True)}
+    head = {HEAD_NAMES[name]: reference[kind + name] for name in names if name in HEAD_NAMES}
+    rest = {
+        name.removeprefix("backbone."): reference[kind + name] for name in names if name not in HEAD_NAMES
+    }
+    return head | backbone_weights(rest, ModelConfig())
 
 
 def relative_error(ours, theirs):
@@ -41,9 +44,9 @@ def relative_error(ours, theirs):
 
 def run_pytorch(folder, job, batches, classifier):
     model = job.config.model
-    case = {"backbone": model.backbone, "last_stride": model.last_stride, "weights": str(job.pretrained)}
+    case = {"backbone": model.backbone, "last_stride": model.last_stride, "weights": str(job.origin.file)}
     (folder / "case.json").write_text(json.dumps(case | {"lr": LR, "weight_decay": WEIGHT_DECAY}))
-    images, labels = map(np.stack, zip(*batches, strict=True))
+    images, labels = (np.stack([batch[field] for batch in batches]) for field in range(2))
     np.savez(folder / "inputs.npz", images=images, labels=labels, classifier=classifier)
     run_torch("-m", "tests.parity.torch_side", folder)
     return np.load(folder / "torch.npz")
@@ -82,9 +85,12 @@ def test_matches_pytorch(pedestrians, tmp_path, backbone, size, last_stride, lay
     embeddings = Embedder(SavedModel(learner.weights(), config, [], 0), config)(batches[0].images)
     losses = []
     for step, batch in enumerate(batches):
-        losses.append(float(learner.step(*map(Tensor, batch))[0][0].asnumpy()))
+        losses.append(float(learner.take_step(step + 1, batch)[0][0].asnumpy()))
         if step == 0:  # SGD's first momentum is the gradient plus the weight decay
-            momenta, after = copied(learner.optimizer.accum), copied(learner.encoder.get_parameters())
+            momenta, after = (
+                copied(learner.optimizer.groups[0].accum),
+                copied(learner.encoder.get_parameters()),
+            )
 
     gradients = ours_for(reference, "gradient:")
     assert gradients.keys() == arrays_of(learner.optimizer.parameters).keys()

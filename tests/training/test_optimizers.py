@@ -4,7 +4,7 @@ from mindspore import Parameter, Tensor
 
 from mindreid.config import load_config
 from mindreid.config.schema import OptimizerConfig
-from mindreid.training.optimizers import make_optimizer
+from mindreid.training.optimizers import Clock, Optimizer, make_group
 from mindreid.training.schedule import learning_rates
 from tests.support import REPO, tiny_config
 
@@ -27,16 +27,20 @@ def plain_updates(name, weight, gradients, rates, decay):
 
 @pytest.mark.usefixtures("graph_mode")
 @pytest.mark.parametrize("name", ["adam", "adamw", "sgd"])
-def test_follows_the_textbook_for_norm_parameters_too(name):
+def test_follows_the_textbook_with_each_groups_factors(name):
     rng = np.random.default_rng(0)
     start, gradients = rng.standard_normal(6, np.float32), rng.standard_normal((4, 6), np.float32)
     rates = np.float32([0.01, 0.1, 0.05, 0.2])
     parameters = [Parameter(start.copy(), key) for key in ("weight", "norm.gamma")]
-    optimizer = make_optimizer(OptimizerConfig(name=name, weight_decay=0.3), parameters, rates)
+    settings, factors = OptimizerConfig(name=name, weight_decay=0.3), [(1, 1), (0.5, 2)]
+    groups = [
+        make_group(settings, [each], *pair, each.name) for each, pair in zip(parameters, factors, strict=True)
+    ]
+    optimizer = Optimizer(groups, Clock(rates))
     for gradient in gradients:
         optimizer((Tensor(gradient), Tensor(gradient)))
-    for parameter in parameters:
-        expected = plain_updates(name, np.float64(start), gradients, rates, 0.3)
+    for parameter, (lr_factor, decay_factor) in zip(parameters, factors, strict=True):
+        expected = plain_updates(name, np.float64(start), gradients, rates * lr_factor, 0.3 * decay_factor)
         np.testing.assert_allclose(parameter.asnumpy(), expected, atol=1e-5)
 
 

@@ -1,30 +1,14 @@
 """Every key of a recipe. The defaults are the strong baseline's (Luo et al., 2019)."""
 
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
+
+from mindreid.config.learning import FinetuneConfig, LossConfig
+from mindreid.config.model import ModelConfig
+from mindreid.config.section import Count, Fraction, Natural, NotNegative, Positive, Section, Side
 
 FOLDER_LEVELS = ("identity", "camera", "sequence", "modality", "ignore")
-
-Count = Annotated[int, Field(ge=1)]
-Natural = Annotated[int, Field(ge=0)]
-Fraction = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0)]
-NotNegative = Annotated[float, Field(ge=0)]
-Side = Annotated[int, Field(ge=1, le=4096)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
-
-    @classmethod
-    def spelling(cls, key: str, value: Any) -> Any:
-        """A key's choice as it is spelt here, if `value` is that choice in any letter case."""
-        annotation = cls.model_fields[key].annotation
-        choices = get_args(annotation) if get_origin(annotation) is Literal else ()
-        return next((choice for choice in choices if choice.lower() == str(value).lower()), value)
 
 
 class DataConfig(Section):
@@ -101,32 +85,6 @@ class AugmentConfig(Section):
     """Chance of applying AutoAugment's ImageNet policy."""
 
 
-class ModelConfig(Section):
-    backbone: Literal["resnet10", "resnet18", "resnet34", "resnet50", "resnet101"] = "resnet50"
-    """The network. `resnet10` is for quick trials, and has no ImageNet weights."""
-    last_stride: Annotated[int, Field(ge=1, le=2)] = 1
-    """Stride of the last stage."""
-    pretrained: str | None = "timm/resnet50.tv_in1k"
-    """ImageNet weights: a Hugging Face name, a safetensors file, or `null` for random ones."""
-    modality_stems: bool = False
-    """A stem for visible and one for infrared images, before a shared trunk."""
-    classifier_std: Positive = 0.001
-    """Standard deviation of the classifier's first weights."""
-
-
-class LossConfig(Section):
-    identity_weight: NotNegative = 1.0
-    """Weight of the cross-entropy."""
-    label_smoothing: Fraction = 0.1
-    """Share of the target that is spread over all classes."""
-    triplet_weight: NotNegative = 1.0
-    """Weight of the batch-hard triplet."""
-    triplet_margin: NotNegative | None = 0.3
-    """`null` gives the soft margin."""
-    triplet_distance: Literal["euclidean", "squared_euclidean", "cosine"] = "euclidean"
-    """Taken between the features before the neck."""
-
-
 class OptimizerConfig(Section):
     name: Literal["adam", "adamw", "sgd"] = "adam"
     """The optimiser."""
@@ -151,6 +109,8 @@ class ScheduleConfig(Section):
     """For `steps`: the epochs after which the rate falls."""
     gamma: Fraction = 0.1
     """For `steps`: the factor at each milestone."""
+    flat_epochs: NotNegative = 0
+    """For `cosine`: it starts to fall after this epoch, or after the warm-up if that ends later."""
     final_factor: Fraction = 0.001
     """For `cosine`: the share of the learning rate that it ends at."""
 
@@ -213,6 +173,7 @@ class Config(Section):
     loss: LossConfig = LossConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: ScheduleConfig = ScheduleConfig()
+    finetune: FinetuneConfig = FinetuneConfig()
     train: TrainConfig = TrainConfig()
     parallel: ParallelConfig = ParallelConfig()
     device: DeviceConfig = DeviceConfig()
@@ -235,9 +196,11 @@ class Config(Section):
             raise ValueError("data.sampler=modality needs an even data.images_per_id: half for each.")
         if self.augment.erase_area[0] > self.augment.erase_area[1]:
             raise ValueError("augment.erase_area must be [least, greatest].")
-        if not (self.loss.identity_weight or (self.loss.triplet_weight and self.data.images_per_id > 1)):
-            raise ValueError(
-                "With loss.identity_weight=0, only the triplet can train: it needs loss.triplet_weight "
-                "above 0 and data.images_per_id of at least 2."
-            )
+        if self.model.modality_stems and self.data.sampler != "modality":
+            raise ValueError("model.modality_stems needs data.sampler=modality.")
+        self.model.check_keys_agree(self.data.image_size)
+        self.loss.check_something_trains(self.data.images_per_id)
+        self.finetune.check_fits(self.model)
+        if self.loss.centre_weight and self.model.parts == "mgn":
+            raise ValueError("The centre loss takes one feature an image, and model.parts=mgn gives five.")
         return self

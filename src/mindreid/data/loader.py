@@ -13,12 +13,13 @@ from mindreid.data.colour import COLOUR_DRAWS, recolour
 from mindreid.data.plan import Planner
 from mindreid.data.samples import Dataset
 
-_AUGMENT_STREAM, _COLOUR_STREAM = 1, 4
+_AUGMENT_STREAM, _COLOUR_STREAM, _MODEL_STREAM = 1, 4, 6
 
 
 class Batch(NamedTuple):
     images: np.ndarray  # uint8 [N, H, W, 3]
     labels: np.ndarray  # int32 [N]
+    draws: np.ndarray | None = None  # float32 [N, K], uniform, for a model that needs any
 
 
 class Loader:
@@ -49,7 +50,9 @@ class Loader:
         for index, target, shape, colour in zip(indices.tolist(), images, shapes, colours, strict=True):
             image = recolour(self._cache.load(index, self.crops[index]), settings, colour)
             augment(image, settings, shape, target)
-        return Batch(images, self.planner.labels[indices])
+        needed = self._config.model.draws_per_image
+        draws = np.array(self._draws(_MODEL_STREAM, step, needed), np.float32) if needed else None
+        return Batch(images, self.planner.labels[indices], draws)
 
     def batches(self, steps: range) -> Generator[Batch, None, None]:
         return map_ahead(self._batch, self.planner.steps(steps), self._config.data.workers)

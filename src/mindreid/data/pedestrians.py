@@ -1,9 +1,10 @@
-"""Draws pedestrians seen by several cameras, in Market-1501's layout, for the demo and the tests.
+"""Draws pedestrians seen by several cameras, for the demo and the tests.
 
 The background, the light and the pose change more between two images of one person than clothes do
 between people, so raw pixels match poorly.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 CAMERAS = 4
+_INFRARED_CAMERAS = (2, 3)
 _WIDTH, _HEIGHT = 64, 128
 _SKINS = ((240, 205, 175), (205, 160, 120), (150, 105, 70), (95, 65, 45))
 
@@ -93,24 +95,52 @@ def _draw_person(image: Image.Image, person: _Person, rng: np.random.Generator) 
         draw.ellipse((x - radius * size, y - radius * size, x + radius * size, y + radius * size), colour)
 
 
-def _photograph(person: _Person, camera: _Camera, rng: np.random.Generator) -> Image.Image:
+def _in_infrared(pixels: np.ndarray) -> np.ndarray:
+    """One channel, in which dyes weigh quite differently than they do to the eye."""
+    return np.repeat(pixels @ np.array([[0.6], [0.1], [0.3]], np.float32), 3, axis=2)
+
+
+def _photograph(person: _Person, camera: _Camera, rng: np.random.Generator, infrared: bool) -> Image.Image:
     image = _draw_scene(camera, rng)
     _draw_person(image, person, rng)
     lit = np.asarray(image) * (camera.gains * rng.uniform(0.85, 1.15)).astype(np.float32)
     noise = rng.integers(-10, 11, lit.shape, np.int8)
-    return Image.fromarray(np.clip(lit + noise, 0, 255).astype(np.uint8))
+    return Image.fromarray(
+        np.clip(_in_infrared(lit + noise) if infrared else lit + noise, 0, 255).astype(np.uint8)
+    )
+
+
+def _shots(identities: int, seed: int, infrared: bool) -> Iterator[tuple[int, int, int, Image.Image]]:
+    """Identity, shot, camera and image. Everyone passes each camera twice."""
+    rng = np.random.default_rng(seed)
+    cameras = [_Camera.random(rng) for _ in range(CAMERAS)]
+    for identity in range(1, identities + 1):
+        person = _Person.random(rng)
+        for shot, camera in enumerate(rng.permutation(CAMERAS).tolist() * 2):
+            is_infrared = infrared and camera in _INFRARED_CAMERAS
+            yield identity, shot, camera, _photograph(person, cameras[camera], rng, is_infrared)
 
 
 def draw_pedestrians(folder: Path, train_identities: int, test_identities: int, seed: int = 0) -> None:
-    """Everyone passes each camera twice. A test identity has two of those images as queries."""
-    rng = np.random.default_rng(seed)
-    cameras = [_Camera.random(rng) for _ in range(CAMERAS)]
+    """In Market-1501's layout. A test identity has two of its images as queries."""
     for name in ("bounding_box_train", "query", "bounding_box_test"):
         (folder / name).mkdir(parents=True)
-    for identity in range(1, train_identities + test_identities + 1):
-        person = _Person.random(rng)
-        for shot, camera in enumerate(rng.permutation(CAMERAS).tolist() * 2):
-            split = "query" if shot < 2 else "bounding_box_test"
-            split = "bounding_box_train" if identity <= train_identities else split
-            path = folder / split / f"{identity:04d}_c{camera + 1}s1_{shot:06d}_00.jpg"
-            _photograph(person, cameras[camera], rng).save(path, quality=90)
+    for identity, shot, camera, image in _shots(train_identities + test_identities, seed, infrared=False):
+        split = "query" if shot < 2 else "bounding_box_test"
+        split = "bounding_box_train" if identity <= train_identities else split
+        image.save(folder / split / f"{identity:04d}_c{camera + 1}s1_{shot:06d}_00.jpg", quality=90)
+
+
+def draw_in_two_modalities(folder: Path, train_identities: int, test_identities: int, seed: int = 0) -> Path:
+    """Half of the cameras are infrared, and their images query the others'. Returns the manifest."""
+    folder.mkdir(parents=True)
+    lines = ["path,identity,camera,modality,split"]
+    for identity, shot, camera, image in _shots(train_identities + test_identities, seed, infrared=True):
+        modality, split = ("infrared", "query") if camera in _INFRARED_CAMERAS else ("visible", "gallery")
+        name = f"{identity:04d}_{shot}.jpg"
+        image.save(folder / name, quality=90)
+        lines.append(
+            f"{name},{identity},{camera + 1},{modality},{'train' if identity <= train_identities else split}"
+        )
+    (folder / "manifest.csv").write_text("\n".join(lines))
+    return folder / "manifest.csv"

@@ -1,33 +1,17 @@
 """What a backbone is written against. It never names an axis, so it runs in either form."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
+import mindspore as ms
 import numpy as np
-from mindspore import Parameter, Tensor, nn, ops
+from mindspore import nn
 
 from mindreid.device.ranks import ALONE, Ranks
-from mindreid.layers.norm import Norm
-
-_add, _relu = ops.Add(), ops.ReLU()
-
-
-class ConvNorm(nn.Cell):
-    """Convolution, batch normalisation, an optional shortcut added, then an optional ReLU."""
-
-    def __init__(self, convolve: nn.Cell, weight: np.ndarray, norm: Norm, relu: bool) -> None:
-        super().__init__()
-        self.weight = Parameter(weight)
-        self.convolve, self.norm, self.relu = convolve, norm, relu
-
-    def convolve_and_normalise(self, x: Tensor) -> Tensor:
-        return self.norm(self.convolve(x, self.weight))
-
-    def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        y = self.convolve_and_normalise(x)
-        if shortcut is not None:
-            y = _add(y, shortcut)
-        return _relu(y) if self.relu else y
+from mindreid.layers.space import Space
+from mindreid.layers.units import Convolve, Dense, InstanceBatchNorm, InstanceNorm
 
 
 @dataclass
@@ -36,24 +20,65 @@ class Layers(ABC):
 
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
     ranks: Ranks = ALONE  # those that share normalisation statistics
+    half: bool = False  # float16 activations over float32 parameters, in the native form
+    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def precision(self) -> ms.Type:
+        return ms.float16 if self.half else ms.float32
+
+    def shared(self, make: Callable[..., Any], *settings: Hashable) -> Any:
+        """One instance of a cell without parameters, which then compiles once for each shape."""
+        if (make, settings) not in self._shared:
+            self._shared[make, settings] = make(*settings)
+        return self._shared[make, settings]
+
+    def normal(self, std: float, *shape: int) -> np.ndarray:
+        return self.rng.standard_normal(shape, np.float32) * np.float32(std)
 
     def filters(self, inputs: int, outputs: int, size: int) -> np.ndarray:
         """He's initialisation by fan-out, as OIHW."""
-        std = np.float32(np.sqrt(2 / (outputs * size * size)))
-        return self.rng.standard_normal((outputs, inputs, size, size), np.float32) * std
+        return self.normal(np.sqrt(2 / (outputs * size * size)), outputs, inputs, size, size)
+
+    def conv(self, inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Cell:
+        """With a bias, and without padding."""
+        weight = self.normal((3 * inputs * size * size) ** -0.5, outputs, inputs, size, size)
+        return Convolve(self.convolution(outputs, size, stride, 0), weight, self.space())
+
+    def dense(self, inputs: int, outputs: int, std: float) -> nn.Cell:
+        """Of rows [R, inputs], with a bias."""
+        return Dense(self.normal(std, outputs, inputs), self.space(), self.precision)
+
+    def conv_instance_batch_norm(self, inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Cell:
+        half = outputs // 2
+        convolve = self.convolution(half, size, stride, size // 2)
+        instance = Convolve(convolve, self.filters(inputs, half, size))
+        batch = self.conv_norm(inputs, outputs - half, size, stride)
+        return InstanceBatchNorm(instance, InstanceNorm(half, self.space()), batch, self.space())
 
     @abstractmethod
-    def from_channels_last(self) -> nn.Cell:
-        """From float32 NHWC to this form's activations."""
+    def space(self) -> Space: ...
+
+    @abstractmethod
+    def convolution(self, outputs: int, size: int, stride: int, padding: int) -> nn.Cell:
+        """Called with activations and an OIHW weight."""
 
     @abstractmethod
     def conv_norm(self, inputs: int, outputs: int, size: int, stride: int = 1, relu: bool = True) -> nn.Cell:
         """A `ConvNorm` with an odd `size`, padded by half of it."""
 
     @abstractmethod
-    def max_pool(self) -> nn.Cell:
-        """3x3 at stride 2, padded by 1, of activations that are not negative."""
+    def separable_conv_norm(self, channels: int) -> nn.Cell:
+        """A `ConvNorm` of a 1x1 `weight` and then a 3x3 `depthwise` convolution."""
 
     @abstractmethod
-    def average_pool(self) -> nn.Cell:
-        """From activations to float32 [N, C]."""
+    def max_pool(self, relu: bool = True, ceil: bool = False) -> nn.Cell:
+        """3x3 at stride 2, padded by 1 all round or, with `ceil`, only where a last window overhangs."""
+
+    @abstractmethod
+    def halve(self) -> nn.Cell:
+        """2x2 average pooling at stride 2."""
+
+    @abstractmethod
+    def layer_norm(self, width: int, epsilon: float) -> nn.Cell:
+        """Of float32 rows [R, width]."""

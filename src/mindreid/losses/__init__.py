@@ -1,6 +1,19 @@
 """Losses, one Cell a file. Each computes in float32, in graph and PyNative mode alike."""
 
+from mindreid.losses.centre import CentreLoss
+from mindreid.losses.circle import CircleLoss
+from mindreid.losses.cosine_pairs import CosinePairLoss
 from mindreid.losses.cross_entropy import CrossEntropy
+from mindreid.losses.margins import Margin
 from mindreid.losses.triplet import BatchHardTriplet
+from mindreid.losses.weighted_triplet import WeightedTriplet
 
-__all__ = ["BatchHardTriplet", "CrossEntropy"]
+__all__ = [
+    "BatchHardTriplet",
+    "CentreLoss",
+    "CircleLoss",
+    "CosinePairLoss",
+    "CrossEntropy",
+    "Margin",
+    "WeightedTriplet",
+]

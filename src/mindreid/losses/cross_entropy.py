@@ -7,25 +7,36 @@ from mindspore import Tensor, nn, ops
 from mindreid.device.collectives import JoinRanks, SumRanks
 from mindreid.device.ranks import ALONE, Ranks
 
+_TINY = 1e-12
+
 
 class CrossEntropy(nn.Cell):
-    """The mean loss of logits [N, C] for labels [N] in [0, C). `smoothing` is spread over all C classes."""
+    """The mean loss of logits [N, C] for labels [N] in [0, C). `smoothing` is spread over all C classes.
 
-    def __init__(self, smoothing: float = 0.1) -> None:
+    With a `Margin`, it takes cosines. A `focus` above 0 gives the focal loss (Lin et al., 2017), which
+    multiplies each image's loss by (1 - exp(-loss)) to that power.
+    """
+
+    def __init__(self, smoothing: float = 0.1, margin: nn.Cell | None = None, focus: float = 0.0) -> None:
         super().__init__()
         if not 0 <= smoothing <= 1:
             raise ValueError(f"smoothing must be from 0 to 1, not {smoothing!r}")
-        self.smoothing = float(smoothing)
+        self.smoothing, self.margin, self.focus = float(smoothing), margin, float(focus)
         self.join_ranks, self.sum_ranks = JoinRanks(ALONE), SumRanks(ALONE)
 
     def mean_loss(self, logits: Tensor, is_target: Tensor, classes: int) -> Tensor:
-        logits = ops.cast(logits, ms.float32)
+        logits, is_target = ops.cast(logits, ms.float32), ops.cast(is_target, ms.float32)
+        if self.margin is not None:
+            logits = self.margin(logits, is_target)
         peaks = self.join_ranks(ops.amax(ops.stop_gradient(logits), 1).reshape(1, -1))
         shifted = logits - ops.amax(ops.stop_gradient(peaks), 0).reshape(-1, 1)
-        targets = ops.cast(is_target, ms.float32) * (1 - self.smoothing) + self.smoothing / classes
+        targets = is_target * (1 - self.smoothing) + self.smoothing / classes
         sums = self.sum_ranks(ops.stack((ops.exp(shifted).sum(1), (targets * shifted).sum(1))))
         partition, expected = ops.unstack(sums)
-        return (ops.log(partition) - expected).mean()
+        losses = ops.log(partition) - expected
+        if self.focus:
+            losses = losses * ops.pow(ops.maximum(1 - ops.exp(-losses), _TINY), self.focus)
+        return losses.mean()
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         classes = logits.shape[1]
@@ -39,8 +50,10 @@ class ShardedCrossEntropy(CrossEntropy):
     Every rank gets the global batch's loss. Only a few numbers an image cross between them.
     """
 
-    def __init__(self, smoothing: float, classes: int, ranks: Ranks) -> None:
-        super().__init__(smoothing)
+    def __init__(
+        self, smoothing: float, classes: int, ranks: Ranks, margin: nn.Cell | None = None, focus: float = 0.0
+    ) -> None:
+        super().__init__(smoothing, margin, focus)
         self.classes = classes
         self.own_classes = Tensor(np.arange(classes, dtype=np.float32)[ranks.share(classes)])
         self.join_ranks, self.sum_ranks = JoinRanks(ranks), SumRanks(ranks)

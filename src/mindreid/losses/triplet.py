@@ -3,19 +3,23 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
-_DISTANCES = ("euclidean", "squared_euclidean", "cosine")
-_TINY = 1e-12
+from mindreid.losses.pairs import (
+    length,
+    pair_masks,
+    products,
+    softplus,
+    unit_length,
+    usable_anchors,
+    weighted_mean,
+)
 
-
-def _length(rows: Tensor) -> Tensor:
-    """The floor keeps the gradient finite at zero."""
-    return ops.sqrt(ops.maximum(ops.square(rows).sum(1), _TINY))
+_DISTANCES = ("euclidean", "squared_euclidean", "cosine", "unit_euclidean")
 
 
 def _largest(scores: Tensor, allowed: Tensor) -> Tensor:
     """Each row's allowed column with the largest score, or any column if none is allowed."""
     below_all = ops.broadcast_to(ops.amin(scores) - 1, scores.shape)
-    return ops.Argmax(1)(ops.select(allowed, scores, below_all))
+    return ops.Argmax(1)(ops.select(allowed > 0, scores, below_all))
 
 
 class BatchHardTriplet(nn.Cell):
@@ -24,7 +28,8 @@ class BatchHardTriplet(nn.Cell):
     Call it with features [N, D], integer labels [N] in any order, and optionally anchor weights [N] that
     are not negative. It returns the (weighted) mean over the anchors that have both another image of their
     identity and a negative, or 0 if there are none. `margin=None` gives the soft margin, log(1 + exp(x)).
-    `distance` is "euclidean", "squared_euclidean" or "cosine" (one minus the cosine).
+    `distance` is "euclidean", "squared_euclidean", "cosine" (one minus the cosine) or "unit_euclidean"
+    (between L2-normalised features).
     """
 
     def __init__(self, margin: float | None = 0.3, distance: str = "euclidean") -> None:
@@ -35,7 +40,6 @@ class BatchHardTriplet(nn.Cell):
             raise ValueError(f"margin must be at least 0, or None for the soft margin, not {margin!r}")
         self.margin = None if margin is None else float(margin)
         self.distance = distance
-        self.products = ops.MatMul(transpose_b=True)
 
     def remoteness(self, features: Tensor) -> Tensor:
         """[N, N], which orders each row as the distance does.
@@ -43,36 +47,29 @@ class BatchHardTriplet(nn.Cell):
         Centring and scaling keep it accurate, and in range on chips that multiply matrices in float16.
         """
         if self.distance == "cosine":
-            return -self.products(features, features)
+            return -products(features, features)
         centred = features - features.mean(0)
-        centred = centred / ops.amax(_length(centred))
-        return ops.square(centred).sum(1) - 2 * self.products(centred, centred)
+        centred = centred / ops.amax(length(centred))
+        return ops.square(centred).sum(1) - 2 * products(centred, centred)
 
     def distance_to(self, features: Tensor, partners: Tensor) -> Tensor:
         """From the pairs themselves, since the matrix of products cancels for close ones."""
         others = ops.gather(features, partners, 0)
         if self.distance == "cosine":
             return 1 - (features * others).sum(1)
-        if self.distance == "euclidean":
-            return _length(features - others)
-        return ops.square(features - others).sum(1)
+        if self.distance == "squared_euclidean":
+            return ops.square(features - others).sum(1)
+        return length(features - others).reshape(-1)
 
     def construct(self, features: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
         features = ops.cast(features, ms.float32)
-        if self.distance == "cosine":
-            features = features / _length(features).reshape(-1, 1)
-        positions = ops.arange(features.shape[0], dtype=ms.int32)
-        negative = labels.reshape(-1, 1) != labels.reshape(1, -1)
-        positive = ops.logical_and(ops.logical_not(negative), positions.reshape(-1, 1) != positions)
-
+        if self.distance in ("cosine", "unit_euclidean"):
+            features = unit_length(features)
+        positive, negative = pair_masks(labels)
         remoteness = self.remoteness(ops.stop_gradient(features))
         farthest_positive = self.distance_to(features, _largest(remoteness, positive))
         nearest_negative = self.distance_to(features, _largest(-remoteness, negative))
         gap = farthest_positive - nearest_negative
-        losses = ops.Softplus()(gap) if self.margin is None else ops.relu(gap + self.margin)
-
-        counted = ops.cast(ops.logical_and(positive.any(1), negative.any(1)), ms.float32)
-        if weights is not None:
-            counted = counted * ops.cast(weights, ms.float32)
-        total = counted.sum()
-        return (losses * counted).sum() / (total + ops.cast(total == 0, ms.float32))
+        losses = softplus(gap) if self.margin is None else ops.relu(gap + self.margin)
+        counted = usable_anchors(positive, negative)
+        return weighted_mean(losses, counted if weights is None else counted * ops.cast(weights, ms.float32))

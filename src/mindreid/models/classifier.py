@@ -1,10 +1,15 @@
 """The identity classifier, which only training uses."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
+from mindreid.config import Config
+from mindreid.config.model import ModelConfig
 from mindreid.device.collectives import JoinRanks
 from mindreid.device.ranks import ALONE, Ranks
+from mindreid.losses.pairs import unit_length
 from mindreid.models.encoder import Encoder
 
 _CLASSIFIER_STREAM = 3
@@ -22,27 +27,46 @@ def _first_weights(rows: slice, width: int, std: float, seed: int) -> np.ndarray
     return weights
 
 
-class LinearClassifier(nn.Cell):
-    """Without a bias. Over several `ranks`, it gives the global batch's logits for this rank's classes."""
+class Classifier(nn.Cell):
+    """Without a bias. It returns logits for each part: products, or cosines that the loss then scales.
 
-    def __init__(self, width: int, classes: int, std: float, seed: int, ranks: Ranks = ALONE) -> None:
+    Over several `ranks`, it gives the global batch's logits for this rank's classes.
+    """
+
+    def __init__(self, model: ModelConfig, width: int, classes: int, seed: int, ranks: Ranks = ALONE) -> None:
         super().__init__()
-        self.weight = Parameter(_first_weights(ranks.share(classes), width, std, seed))
+        self.weight = Parameter(_first_weights(ranks.share(classes), width, model.classifier_std, seed))
+        self.parts, self.by_cosine = model.part_count, model.classifier != "linear"
         self.join_ranks = JoinRanks(ranks)
         self.project = ops.MatMul(transpose_b=True)
 
-    def construct(self, features: Tensor) -> Tensor:
-        return self.project(self.join_ranks(features), self.weight)
+    def logits(self, features: Tensor, weight: Tensor) -> Tensor:
+        if self.by_cosine:
+            return self.project(unit_length(features), unit_length(weight))
+        return self.project(features, weight)
+
+    def construct(self, features: Tensor) -> list[Tensor]:
+        features = self.join_ranks(features)
+        if self.parts == 1:
+            return [self.logits(features, self.weight)]
+        split = ops.Split(1, self.parts)
+        parts, weights = split(features), split(self.weight)
+        return [self.logits(parts[index], weights[index]) for index in range(self.parts)]
 
 
 class ClassifyingNetwork(nn.Cell):
-    """Images to the triplet's features and the cross-entropy's logits."""
+    """Images to the features that are compared with each other, and the logits."""
 
-    def __init__(self, encoder: Encoder, classifier: nn.Cell) -> None:
+    def __init__(self, encoder: Encoder, classifier: Classifier, config: Config) -> None:
         super().__init__(auto_prefix=False)
         self.encoder, self.classifier = encoder, classifier
+        self.chosen, self.is_branched = int(config.loss.features == "after"), config.model.parts == "mgn"
         classifier.update_parameters_name("classifier.")
 
-    def construct(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        pooled, necked = self.encoder(images)
-        return pooled, self.classifier(necked)
+    def construct(self, images: Tensor, *others: Tensor) -> tuple[Sequence[Tensor], list[Tensor]]:
+        features = self.encoder(images, *others)
+        compared: Sequence[Tensor] = (features[self.chosen],)
+        if self.is_branched:  # each branch's whole, and each branch's stripes together
+            parts = ops.Split(1, 8)(compared[0])
+            compared = (parts[0], parts[1], parts[2], ops.cat(parts[3:5], 1), ops.cat(parts[5:], 1))
+        return compared, self.classifier(features[1])

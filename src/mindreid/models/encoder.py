@@ -2,52 +2,103 @@
 
 import mindspore as ms
 import numpy as np
-from mindspore import Tensor, nn, ops
+from mindspore import Parameter, Tensor, nn, ops
 
 from mindreid.checkpoint.tensors import Arrays
-from mindreid.config.schema import Config, ModelConfig
-from mindreid.data.images import IMAGENET_MEAN, IMAGENET_STD
+from mindreid.config.schema import Config
 from mindreid.device.ranks import ALONE, Ranks
 from mindreid.layers import Layers
+from mindreid.layers.lowered.units import bake
 from mindreid.layers.norm import channels_first_norm
+from mindreid.losses.pairs import unit_length
+from mindreid.models.osnet import OSNet
+from mindreid.models.pooling import Pooling
+from mindreid.models.positions import with_resized_positions
 from mindreid.models.resnet import ResNet
+from mindreid.models.transformer import VisionTransformer
 from mindreid.models.weights import load_arrays
 
 
-class Encoder(nn.Cell):
-    """uint8 NHWC RGB to float32 features [N, D], before and after the BatchNorm neck."""
+class Reduce(nn.Cell):
+    """A linear layer for each part."""
 
-    def __init__(self, model: ModelConfig, layers: Layers, neck_ranks: Ranks = ALONE) -> None:
+    def __init__(self, weight: np.ndarray) -> None:
         super().__init__()
-        self.pixel_mean = Tensor(IMAGENET_MEAN, ms.float32)
-        self.pixel_scale = Tensor(1 / np.array(IMAGENET_STD), ms.float32)
-        self.from_channels_last = layers.from_channels_last()
-        self.backbone = ResNet(layers, model.backbone, model.last_stride)
-        self.pool = layers.average_pool()
-        self.width = self.backbone.channels
-        self.neck = channels_first_norm(self.width, neck_ranks)
-        self.neck.beta.requires_grad = False  # features stay centred, which suits the cosine
+        self.weight, self.project = Parameter(weight), ops.BatchMatMul(transpose_b=True)
 
-    def construct(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        pixels = (ops.cast(images, ms.float32) - self.pixel_mean) * self.pixel_scale
-        pooled = self.pool(self.backbone(self.from_channels_last(pixels)))
-        return pooled, self.neck(pooled.reshape(-1, self.width, 1, 1)).reshape(-1, self.width)
+    def construct(self, pooled: Tensor) -> Tensor:
+        parts, outputs, inputs = self.weight.shape
+        reduced = self.project(ops.transpose(pooled.reshape(-1, parts, inputs), (1, 0, 2)), self.weight)
+        return ops.transpose(reduced, (1, 0, 2)).reshape(-1, parts * outputs)
+
+
+class Encoder(nn.Cell):
+    """uint8 NHWC RGB to float32 features [N, D], as pooled and after the neck.
+
+    Any further input is the backbone's: which images are infrared, or a transformer's random draws.
+    """
+
+    def __init__(self, config: Config, layers: Layers, neck_ranks: Ranks = ALONE) -> None:
+        super().__init__()
+        model, (height, width) = config.model, config.data.image_size
+        # Over whole rows of pixels, since broadcasting over three channels is slow.
+        self.pixel_shift = Tensor(np.tile(-np.array(model.pixel_mean), width), ms.float32)
+        self.pixel_scale = Tensor(np.tile(1 / np.array(model.pixel_std), width), ms.float32)
+        self.space, self.image_shape = layers.space(), (-1, height, width, 3)
+        if model.family == "transformer":
+            self.backbone, self.pool = VisionTransformer(layers, model, (height, width)), nn.Identity()
+        else:
+            self.backbone = (ResNet if model.family == "resnet" else OSNet)(layers, model)
+            self.pool = Pooling(model, self.space)
+        parts, channels, size = model.part_count, self.backbone.channels, model.embedding_size
+        self.widths = {"before": parts * channels, "after": parts * (size or channels)}
+        self.width, self.neck_width = self.widths[model.embedding], self.widths["after"]
+        self.reduce = (
+            Reduce(layers.normal((2 / size) ** 0.5, parts, size, channels)) if size else nn.Identity()
+        )
+        self.neck = None if model.neck == "none" else channels_first_norm(self.neck_width, neck_ranks)
+        self.activate = nn.ReLU() if model.neck == "relu" else nn.Identity()
+        if model.neck == "centred":
+            self.neck.beta.requires_grad = False  # features stay centred, which suits the cosine
+        for name, parameter in self.parameters_and_names():
+            parameter.name = name
+
+    def construct(self, images: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
+        rows = ops.cast(images, ms.float32).reshape(-1, self.pixel_shift.shape[0])
+        pixels = self.space.scale_columns(self.space.shift(rows, self.pixel_shift), self.pixel_scale)
+        pooled = self.pool(
+            self.backbone(self.space.from_channels_last(pixels.reshape(self.image_shape)), *others)
+        )
+        features = self.reduce(pooled)
+        if self.neck is not None:
+            features = self.neck(features.reshape(-1, self.neck_width, 1, 1)).reshape(-1, self.neck_width)
+        return pooled, self.activate(features)
 
 
 class Embedding(nn.Cell):
-    """What is scored and exported: the feature after the neck, at unit length."""
+    """What is scored and exported, at unit length."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, config: Config) -> None:
         super().__init__(auto_prefix=False)
-        self.encoder = encoder
+        self.encoder, self.chosen = encoder, int(config.model.embedding == "after")
+        self.stripes = config.model.stripes if config.model.parts == "pcb" else 0
         self.set_train(False)
 
-    def construct(self, images: Tensor) -> Tensor:
-        features = self.encoder(images)[1]
-        return features / ops.sqrt(ops.sum(features * features, 1, keepdim=True) + 1e-12)
+    def construct(self, images: Tensor, *others: Tensor) -> Tensor:
+        features, width = self.encoder(images, *others)[self.chosen], self.encoder.width
+        if self.stripes:  # they count equally, and interleave as in torchreid
+            each = unit_length(features.reshape(-1, self.stripes, width // self.stripes))
+            features = ops.transpose(each, (0, 2, 1)).reshape(-1, width)
+        return unit_length(features)
+
+
+def load_weights(encoder: Encoder, weights: Arrays, complaint: str) -> None:
+    shapes = {parameter.name: parameter.shape for parameter in encoder.get_parameters()}
+    load_arrays(encoder.get_parameters(), with_resized_positions(weights, shapes), complaint)
 
 
 def embedding_cell(weights: Arrays, config: Config, layers: Layers) -> Embedding:
-    encoder = Encoder(config.model, layers)
-    load_arrays(encoder.get_parameters(), weights, "The checkpoint does not fit its own recipe.")
-    return Embedding(encoder)
+    encoder = Encoder(config, layers)
+    load_weights(encoder, weights, "The checkpoint does not fit its own recipe.")
+    bake(encoder)
+    return Embedding(encoder, config)

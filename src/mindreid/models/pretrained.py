@@ -1,29 +1,28 @@
-"""ImageNet weights with torchvision's names, as timm publishes them. This does not import MindSpore."""
+"""Finds and reads the weights that a run starts from. This does not import MindSpore."""
 
 import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
+from mindreid.checkpoint.model import checkpoint_steps, find_model
 from mindreid.checkpoint.tensors import Arrays
 from mindreid.errors import UserError
+from mindreid.models.foreign import without
+from mindreid.models.shapes import OSNETS
 
 _HUB_FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".npz")
 
-_UNUSED = re.compile(r"^fc\.|num_batches_tracked$")
-_RENAMES = (
-    (r"\bbn(\d)\.", r"conv\1.norm."),
-    (r"downsample\.0\.", "downsample."),
-    (r"downsample\.1\.", "downsample.norm."),
-    (r"norm\.weight$", "norm.gamma"),
-    (r"norm\.bias$", "norm.beta"),
-    (r"running_mean$", "moving_mean"),
-    (r"running_var$", "moving_variance"),
-)
+_TO_BRING = {  # by the name of the folder that the recipes expect them in
+    "resnet50_ibn_a": "resnet50_ibn_a-d9d0bb7b.pth, from the releases of github.com/XingangPan/IBN-Net",
+    **{name: f"{name}_imagenet.pth, from torchreid's model zoo" for name in OSNETS},
+}
 
 
 def _download(name: str) -> Path:
@@ -41,32 +40,40 @@ def _download(name: str) -> Path:
 
 
 def find_pretrained(source: str) -> Path:
-    """The file for a path, a folder or a Hugging Face name."""
+    """The file for a path, a folder, a run or a Hugging Face name."""
     path = Path(source).expanduser()
-    path = path / _HUB_FILE if path.is_dir() else path
-    if path.is_file():
-        return path
-    if _HUB_NAME.fullmatch(source) and path.suffix not in _FILE_SUFFIXES:
+    if checkpoint_steps(path):
+        return find_model(path)[0]
+    if (file := path / _HUB_FILE if path.is_dir() else path).is_file():
+        return file
+    mend = "Give a path, a Hugging Face name or null."
+    if path.name in _TO_BRING:
+        mend = (
+            f"Bring {_TO_BRING[path.name]}, and run:\n"
+            f"  mindreid import FILE --source imagenet --output_dir {shlex.quote(source)}"
+        )
+    elif _HUB_NAME.fullmatch(source) and path.suffix not in _FILE_SUFFIXES and not path.exists():
         return _download(source)
-    raise UserError(
-        f"model.pretrained: there is no file at {path}. Give a path, a Hugging Face name or null."
-    )
+    raise UserError(f"model.pretrained: there is no file at {file}. {mend}")
 
 
-def backbone_name(foreign: str) -> str:
-    for pattern, replacement in _RENAMES:
-        foreign = re.sub(pattern, replacement, foreign)
-    return f"backbone.{foreign}"
-
-
-def read_pretrained(path: Path) -> Arrays:
-    """The backbone's weights, under our names."""
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        arrays = load_file(path)
+        yield
     except (SafetensorError, TypeError) as error:
         raise UserError(
             f"model.pretrained: {path} is not a safetensors file that NumPy can read ({error}). "
-            "Convert a PyTorch file with safetensors.torch.save_file(torch.load(FILE), OUT)."
+            "Convert a PyTorch file with `mindreid import`."
         ) from None
-    used = {name: array for name, array in arrays.items() if not _UNUSED.search(name)}
-    return {backbone_name(name): array.astype(np.float32) for name, array in used.items()}
+
+
+def is_our_model(path: Path) -> bool:
+    with _reading(path), safe_open(path, "numpy") as file:
+        return "mindreid" in (file.metadata() or {})
+
+
+def read_foreign(path: Path) -> Arrays:
+    """A backbone's weights under another library's names, without its classifier."""
+    with _reading(path):
+        return without(load_file(path), r"^(fc|classifier)\.")

@@ -1,7 +1,7 @@
 """What to train, checked as far as can be without MindSpore and without writing in the run's folder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from mindreid.data.formats import read_dataset
 from mindreid.data.plan import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
 from mindreid.data.splits import class_names, label_shared_names, split_dataset
-from mindreid.errors import UserError
-from mindreid.models.pretrained import find_pretrained
+from mindreid.errors import UserError, some_of
+from mindreid.training.origin import Origin, find_origin
 from mindreid.training.run_folder import RunFolder
 
 MOST_STEPS = MOST_IDENTITIES = 2**24  # ranks exchange both as float32
@@ -26,7 +26,7 @@ class Job:
     datasets: list[Dataset]
     identities: list[str]
     run: RunFolder
-    pretrained: Path | None = None  # None also when resuming
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -51,23 +51,39 @@ class Job:
         return [inspect_dataset(dataset, self.config.data, self.is_scored) for dataset in self.datasets]
 
     @cached_property
-    def trained_pictures(self) -> np.ndarray:
+    def _own_pictures(self) -> np.ndarray:
         pairs = zip(self.datasets, self.inspections, strict=True)
         return np.unique(
             np.concatenate([inspection.pictures(dataset.train) for dataset, inspection in pairs])
         )
+
+    @cached_property
+    def trained_pictures(self) -> np.ndarray:
+        return np.union1d(self._own_pictures, self.origin.pictures)
+
+    def _check_origin_has_not_seen_the_test(self) -> None:
+        earlier = np.setdiff1d(self.origin.pictures, self._own_pictures)
+        for dataset, inspection in zip(self.datasets, self.inspections, strict=True):
+            if seen := inspection.among(dataset.validation + dataset.query + dataset.gallery, earlier):
+                raise UserError(
+                    f"model.pretrained trained on {len(seen):,} of the images that are held out here: "
+                    f"{some_of(seen)}.\nGive that run's split.csv as --data_dir, or set train.evaluate=false."
+                )
 
     def check_data(self) -> None:
         refuse_faults([fault for inspection in self.inspections for fault in inspection.faults])
         refuse_faults(leaks_between(self.datasets, self.inspections))
         for inspection in self.inspections:
             inspection.require_usable()
+        if self.is_scored and len(self.origin.pictures):
+            self._check_origin_has_not_seen_the_test()
 
 
 def _check_shares(config: Config, ranks: int) -> None:
     data, parallel = config.data, config.parallel
     # Mining on one rank needs whole identities there, and at least two.
     unit = 1 if parallel.global_mining else data.images_per_id
+    unit = max(unit, 2) if config.model.modality_stems else unit  # each rank feeds both stems alike
 
     def divides(ids: int) -> bool:
         return ids * data.images_per_id % (ranks * unit) == 0 and (parallel.global_mining or ids >= 2 * ranks)
@@ -76,6 +92,7 @@ def _check_shares(config: Config, ranks: int) -> None:
         fitting = filter(divides, range(2, data.ids_per_batch + 3 * ranks))
         nearest = sorted(sorted(fitting, key=lambda ids: abs(ids - data.ids_per_batch))[:2])
         rule = "" if parallel.global_mining else ", with two or more whole identities on each"
+        rule = rule or ", with an even number on each" * config.model.modality_stems
         sizes = " or ".join(
             f"data.ids_per_batch={ids} ({ids * data.images_per_id} images)" for ids in nearest
         )
@@ -109,6 +126,9 @@ def _check_identities(job: Job, ranks: int) -> None:
 
 
 def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks: int = 1) -> Job:
+    run = RunFolder(output_dir)
+    origin = find_origin(config, run)
+    config = origin.fill(config)
     _check_shares(config, ranks)
     if len({source.resolve() for source in sources}) < len(sources):
         raise UserError("The same --data_dir is given twice.")
@@ -117,13 +137,11 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
         label_shared_names(each, {s.identity for other in datasets if other is not each for s in other.train})
         for each in datasets
     ]
-    job = Job(config, datasets, class_names(datasets), RunFolder(output_dir))
+    job = Job(config, datasets, class_names(datasets), run, origin)
     if any(dataset.faults for dataset in datasets):
         job.check_data()  # which raises, with the images' faults as well
     _check_identities(job, ranks)
     for dataset in datasets:
         check_sampler(dataset, config.data)
     job.run.check_continues(config, datasets)
-    if config.model.pretrained and not job.run.has_trained():
-        return replace(job, pretrained=find_pretrained(config.model.pretrained))
     return job

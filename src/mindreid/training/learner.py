@@ -1,5 +1,7 @@
 """Builds the model and its step from a recipe, and moves their state in and out."""
 
+import logging
+
 import numpy as np
 from mindspore import Parameter, Tensor
 
@@ -10,15 +12,16 @@ from mindreid.device.collectives import broadcast
 from mindreid.device.ranks import ALONE
 from mindreid.device.session import Device, prefer_native_convolution
 from mindreid.layers import Layers, LoweredLayers, NativeLayers
-from mindreid.losses import BatchHardTriplet, CrossEntropy
-from mindreid.losses.cross_entropy import ShardedCrossEntropy
-from mindreid.models.classifier import ClassifyingNetwork, LinearClassifier
+from mindreid.layers.norm import Norm
 from mindreid.models.encoder import Encoder
 from mindreid.models.weights import arrays_of, load_arrays
+from mindreid.training.finetuning import WeightAverage, frozen_cells, make_groups, set_modes
 from mindreid.training.loss_scale import LossScale
-from mindreid.training.objective import Objective
-from mindreid.training.optimizers import make_optimizer
+from mindreid.training.optimizers import Clock, Optimizer
+from mindreid.training.recipe_objective import make_objective
 from mindreid.training.step import LossScaleStep
+
+log = logging.getLogger(__name__)
 
 _WEIGHTS_STREAM = 2
 _CLASSIFIER = "classifier.weight"
@@ -32,67 +35,93 @@ def make_encoder(config: Config, device: Device) -> Encoder:
     if not device.lowers(config, mixed):
         prefer_native_convolution()
         layers = NativeLayers(rng, ranks, mixed)
-    return Encoder(config.model, layers, device.ranks if parallel.global_neck_statistics else ALONE)
+    return Encoder(config, layers, device.ranks if parallel.global_neck_statistics else ALONE)
+
+
+def _tensors(batch: Batch) -> list[Tensor]:
+    return [Tensor.from_numpy(array) for array in batch if array is not None]
 
 
 class Learner:
+    """`step` is the current phase's: the backbone is frozen, or it is not."""
+
     def __init__(
         self, encoder: Encoder, config: Config, classes: int, rates: np.ndarray, device: Device
     ) -> None:
-        self.encoder, ranks = encoder, device.ranks
-        loss, train = config.loss, config.train
+        self.encoder, self._config, self._ranks = encoder, config, device.ranks
+        finetune, train = config.finetune, config.train
         self.is_sharded = config.parallel.shard_classifier
-        class_ranks = ranks if self.is_sharded else ALONE
-        self.classes = class_ranks.share(classes)
-        classifier = LinearClassifier(
-            encoder.width, classes, config.model.classifier_std, train.seed, class_ranks
-        )
-        identity = CrossEntropy(loss.label_smoothing)
-        if self.is_sharded:
-            identity = ShardedCrossEntropy(loss.label_smoothing, classes, ranks)
-        self.objective = Objective(
-            ClassifyingNetwork(encoder, classifier),
-            identity,
-            BatchHardTriplet(loss.triplet_margin, loss.triplet_distance),
-            loss.identity_weight,
-            loss.triplet_weight,
-            ranks if config.parallel.global_mining else ALONE,
-        )
-        self.optimizer = make_optimizer(config.optimizer, self.objective.trainable_params(), rates)
+        self.classes = (device.ranks if self.is_sharded else ALONE).share(classes)
+        for cell in frozen_cells(encoder, finetune):
+            for parameter in cell.get_parameters():
+                parameter.requires_grad = False
+        self.objective = make_objective(encoder, config, classes, device.ranks)
+        early, late = make_groups(self.objective.trainable_params(), config)
+        clock = Clock(rates)
+        self.optimizer, self._early_optimizer = Optimizer(early + late, clock), Optimizer(early, clock)
         self.loss_scale = LossScale(1, dynamic=False)
         if device.mixed_precision(config):
             self.loss_scale = LossScale(train.loss_scale, train.dynamic_loss_scale)
+        self._average = (
+            WeightAverage(list(encoder.get_parameters()), finetune.average) if finetune.average else None
+        )
+        self._frozen_steps = round(finetune.freeze_epochs * len(rates) / train.epochs) if late else 0
+        self._enter_phase(self._frozen_steps > 0)
+
+    def _enter_phase(self, frozen: bool) -> None:
+        set_modes(self.encoder, self._config.finetune, frozen)
+        norms = [
+            cell for _, cell in self.encoder.cells_and_names() if isinstance(cell, Norm) and cell.training
+        ]
+        self._is_frozen = frozen
         self.step = LossScaleStep(
             self.objective,
-            self.optimizer,
+            self._early_optimizer if frozen else self.optimizer,
             self.loss_scale,
-            config.optimizer.clip_norm,
-            ranks=ranks,
-            sharded=classifier.trainable_params() if self.is_sharded else (),
+            self._config.optimizer.clip_norm,
+            ranks=self._ranks,
+            sharded=[weight for weight in self.optimizer.parameters if self._is_shard(weight.name)],
+            rollback=[moving for norm in norms for moving in (norm.moving_mean, norm.moving_variance)],
         )
+        set_modes(self.encoder, self._config.finetune, frozen)  # the step sets every cell to train
 
     def compile(self, number: int, batch: Batch) -> None:
-        self.step.compile(*map(Tensor.from_numpy, batch))
+        if self._is_frozen and number > self._frozen_steps:
+            self._enter_phase(frozen=False)
+        self.step.compile(*_tensors(batch))
 
     def take_step(self, number: int, batch: Batch) -> tuple[tuple[Tensor, ...], Tensor, Tensor]:
-        return self.step(*map(Tensor.from_numpy, batch))
+        if self._is_frozen and number > self._frozen_steps:
+            log.info("The backbone thaws at step %d. Compiling its step...", number)
+            self._enter_phase(frozen=False)
+        result: tuple[tuple[Tensor, ...], Tensor, Tensor] = self.step(*_tensors(batch))
+        if self._average is not None:
+            self._average.update(number)
+        return result
 
     def _is_shard(self, name: str) -> bool:
         return self.is_sharded and name.endswith(_CLASSIFIER)  # the optimiser's copies end alike
 
+    def _saved(self) -> dict[str, Parameter]:
+        """What the model file holds, by its name there."""
+        live = list(self.encoder.get_parameters())
+        saved = live if self._average is None else self._average.averages
+        return {named.name: parameter for named, parameter in zip(live, saved, strict=True)}
+
     def _state(self) -> list[Parameter]:
-        """All that resuming needs besides the encoder."""
-        elsewhere = {parameter.name for parameter in self.encoder.get_parameters()}
-        elsewhere |= {"learning_rate", "rollback.saved"}
+        """All that resuming needs besides the model file."""
+        elsewhere = {parameter.name for parameter in self._saved().values()} | {"learning_rate"}
         if not self.loss_scale.dynamic:
             elsewhere.add(self.loss_scale.value.name)
-        return [parameter for parameter in self.step.get_parameters() if parameter.name not in elsewhere]
+        cells = (self.objective, self.optimizer, self.loss_scale)
+        everything = {parameter.name: parameter for cell in cells for parameter in cell.get_parameters()}
+        return [parameter for name, parameter in everything.items() if name not in elsewhere]
 
     def broadcast_weights(self) -> None:
         broadcast([weight for weight in self.objective.get_parameters() if not self._is_shard(weight.name)])
 
     def weights(self) -> Arrays:
-        return arrays_of(self.encoder.get_parameters())
+        return {name: parameter.asnumpy() for name, parameter in self._saved().items()}
 
     def state(self, sharded: bool) -> Arrays:
         """The part that this rank alone holds, or the part that all ranks share."""
@@ -106,5 +135,6 @@ class Learner:
         stored_scale = state.pop(scale.name, scale.asnumpy())
         if self.loss_scale.dynamic:
             state[scale.name] = stored_scale
-        parameters = [*self.encoder.get_parameters(), *self._state()]
-        load_arrays(parameters, weights | state, "The checkpoint does not fit its own recipe.")
+        saved = self._saved()
+        state |= {saved[name].name if name in saved else name: array for name, array in weights.items()}
+        load_arrays([*saved.values(), *self._state()], state, "The checkpoint does not fit its own recipe.")

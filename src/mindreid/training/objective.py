@@ -1,6 +1,7 @@
-"""Batch-hard triplet plus identity cross-entropy, around a network."""
+"""Batch-hard triplet plus identity cross-entropy, and any further terms, around a network."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import mindspore as ms
 from mindspore import Tensor, nn, ops
@@ -14,15 +15,26 @@ def as_tuple(outputs: Any) -> tuple[Tensor, ...]:
     return tuple(outputs) if isinstance(outputs, (tuple, list)) else (outputs,)
 
 
+def _mean(losses: list[Tensor]) -> Tensor:
+    return ops.stack(losses).mean() if len(losses) > 1 else losses[0]
+
+
+class Term(NamedTuple):
+    """`loss` is called with the features, or else the logits, and the labels."""
+
+    name: str
+    weight: float
+    loss: nn.Cell
+    takes_logits: bool = False
+
+
 class Objective(nn.Cell):
     """Called with images, labels and optionally anchor weights, it returns float32 (loss, identity, triplet).
 
     `network(images)` returns (features, logits). Either may be a list, as from a model with parts; each
-    term is then the mean over its list. The terms are returned before their weights. Triplets are mined
-    over the batches of all of `mining_ranks`.
+    term is then the mean over its list. The terms are returned before their weights, and any `others` follow
+    them. Features are compared over the batches of all of `mining_ranks`.
     """
-
-    terms = ("loss", "identity_loss", "triplet_loss")
 
     def __init__(
         self,
@@ -32,12 +44,16 @@ class Objective(nn.Cell):
         identity_weight: float = 1.0,
         triplet_weight: float = 1.0,
         mining_ranks: Ranks = ALONE,
+        others: Sequence[Term] = (),
     ) -> None:
         super().__init__(auto_prefix=False)
         self.network = network
         self.identity = CrossEntropy() if identity is None else identity
         self.triplet = BatchHardTriplet() if triplet is None else triplet
-        self.identity_weight, self.triplet_weight = float(identity_weight), float(triplet_weight)
+        self.others = nn.CellList([term.loss for term in others], auto_prefix=False)
+        self.takes_logits = tuple(term.takes_logits for term in others)
+        self.weights = tuple(map(float, (identity_weight, triplet_weight, *(term.weight for term in others))))
+        self.terms = ("loss", "identity_loss", "triplet_loss", *(f"{term.name}_loss" for term in others))
         self.mines_globally = mining_ranks.size > 1
         self.join_ranks = JoinRanks(mining_ranks)
 
@@ -46,12 +62,24 @@ class Objective(nn.Cell):
             return rows
         return self.join_ranks(ops.cast(rows, ms.float32))  # exact for labels up to 2**24
 
+    def losses(
+        self, outputs: tuple[Any, Any], labels: Tensor, anchor_weights: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        all_labels, all_weights = self.joined(labels), self.joined(anchor_weights)
+        features, logits = [self.joined(part) for part in as_tuple(outputs[0])], as_tuple(outputs[1])
+        terms: tuple[Tensor, ...] = (
+            _mean([self.identity(part, labels) for part in logits]),
+            _mean([self.triplet(part, all_labels, all_weights) for part in features]),
+        )
+        for index in range(len(self.takes_logits)):
+            parts, targets = (logits, labels) if self.takes_logits[index] else (features, all_labels)
+            terms += (_mean([self.others[index](part, targets) for part in parts]),)
+        total = self.weights[0] * terms[0]
+        for index in range(1, len(terms)):
+            total = total + self.weights[index] * terms[index]
+        return (total,) + terms  # noqa: RUF005
+
     def construct(
         self, images: Tensor, labels: Tensor, anchor_weights: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        features, logits = self.network(images)
-        all_labels, all_weights = self.joined(labels), self.joined(anchor_weights)
-        identities = [self.identity(part, labels) for part in as_tuple(logits)]
-        triplets = [self.triplet(self.joined(part), all_labels, all_weights) for part in as_tuple(features)]
-        identity, triplet = ops.stack(identities).mean(), ops.stack(triplets).mean()
-        return self.identity_weight * identity + self.triplet_weight * triplet, identity, triplet
+    ) -> tuple[Tensor, ...]:
+        return self.losses(self.network(images), labels, anchor_weights)

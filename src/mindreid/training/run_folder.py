@@ -82,6 +82,7 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.model = path / MODEL_FILE
         self.checkpoints = path / CHECKPOINTS_FOLDER
+        self.origin = path / "origin.json"
         self.logs = path / "logs"
         self.lock = path / ".lock"
 

@@ -10,7 +10,8 @@ def learning_rates(config: Config, steps_per_epoch: int) -> np.ndarray:
     steps = np.arange(config.train.epochs * steps_per_epoch)
     warmup = round(schedule.warmup_epochs * steps_per_epoch)
     if schedule.name == "cosine":
-        progress = np.maximum(steps - warmup, 0) / max(len(steps) - warmup, 1)
+        flat = max(warmup, round(schedule.flat_epochs * steps_per_epoch))
+        progress = np.maximum(steps - flat, 0) / max(len(steps) - flat, 1)
         decay = schedule.final_factor + (1 - schedule.final_factor) * (1 + np.cos(np.pi * progress)) / 2
     else:
         milestones = np.sort(schedule.milestones) * steps_per_epoch

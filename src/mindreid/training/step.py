@@ -55,7 +55,7 @@ class LossScaleStep(nn.Cell):
     def __init__(
         self,
         objective: nn.Cell,
-        optimizer: nn.Optimizer,
+        optimizer: nn.Cell,
         loss_scale: LossScale | None = None,
         clip_norm: float | None = None,
         *,

@@ -94,6 +94,7 @@ def _train(
         learner.broadcast_weights()
     if device.ranks.leads:
         job.run.begin(config, job.datasets, start)
+        job.origin.record(job.run)
     take_steps(job, learner, rates, exchange, start, summaries)
 
 

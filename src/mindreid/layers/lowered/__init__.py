@@ -1,44 +1,53 @@
 """The lowered form: NHWC float32 layers built from Gather and MatMul, the operators that are fast on CPU."""
 
-from mindspore import Tensor, nn, ops
+from mindspore import nn
 
-from mindreid.layers.base import ConvNorm, Layers
+from mindreid.layers.base import Layers
 from mindreid.layers.lowered.direct import DirectConvolution
-from mindreid.layers.lowered.norm import RowNormalise
-from mindreid.layers.lowered.pool import MaxPool
-from mindreid.layers.lowered.rows import add_bias, as_rows, multiply, reshape
+from mindreid.layers.lowered.norm import LayerNorm, RowNormalise
+from mindreid.layers.lowered.pointwise import PointwiseNormalise, pays_to_normalise_weights
+from mindreid.layers.lowered.pool import Halve, MaxPool
+from mindreid.layers.lowered.space import ChannelsLast
+from mindreid.layers.lowered.units import FoldingConvNorm, PointwiseConvNorm, SeparableConvNorm
 from mindreid.layers.lowered.winograd import WinogradConvolution
 from mindreid.layers.norm import MomentNorm
-
-
-class FoldingConvNorm(ConvNorm):
-    """At inference the normalisation folds into the weights, which saves passes over the activations."""
-
-    def convolve_and_normalise(self, x: Tensor) -> Tensor:
-        if self.training:
-            y = self.convolve(x, self.weight)
-            return reshape(self.norm(as_rows(y)), y.shape)
-        scale, shift = self.norm.affine()
-        y = self.convolve(x, multiply(self.weight, reshape(scale, (-1, 1, 1, 1))))
-        return reshape(add_bias(as_rows(y), shift), y.shape)
-
-
-class AveragePool(nn.Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.mean(reshape(x, (x.shape[0], -1, x.shape[3])), 1)
+from mindreid.layers.space import Space
 
 
 class LoweredLayers(Layers):
-    def from_channels_last(self) -> nn.Cell:
-        return nn.Identity()
+    def space(self) -> Space:
+        return self.shared(ChannelsLast)
+
+    def convolution(self, outputs: int, size: int, stride: int, padding: int) -> nn.Cell:
+        if (size, stride, padding) == (3, 1, 1):
+            return self.shared(WinogradConvolution)
+        return self.shared(DirectConvolution, size, stride, padding)
+
+    def _norm(self, channels: int, normalise: type[RowNormalise] = RowNormalise) -> MomentNorm:
+        return MomentNorm(channels, self.shared(normalise, self.ranks))
 
     def conv_norm(self, inputs: int, outputs: int, size: int, stride: int = 1, relu: bool = True) -> nn.Cell:
-        convolve = WinogradConvolution() if (size, stride) == (3, 1) else DirectConvolution(size, stride)
-        norm = MomentNorm(outputs, RowNormalise(self.ranks))
-        return FoldingConvNorm(convolve, self.filters(inputs, outputs, size), norm, relu)
+        convolve, weight = (
+            self.convolution(outputs, size, stride, size // 2),
+            self.filters(inputs, outputs, size),
+        )
+        if isinstance(convolve, DirectConvolution) and pays_to_normalise_weights(weight[0].size, outputs):
+            return PointwiseConvNorm(
+                convolve, weight, self._norm(outputs, PointwiseNormalise), relu, self.space()
+            )
+        return FoldingConvNorm(convolve, weight, self._norm(outputs), relu, self.space())
 
-    def max_pool(self) -> nn.Cell:
-        return MaxPool()
+    def separable_conv_norm(self, channels: int) -> nn.Cell:
+        weights = self.filters(channels, channels, 1), self.filters(1, channels, 3)
+        return SeparableConvNorm(
+            self.convolution(channels, 3, 1, 1), *weights, self._norm(channels), self.space()
+        )
 
-    def average_pool(self) -> nn.Cell:
-        return AveragePool()
+    def max_pool(self, relu: bool = True, ceil: bool = False) -> nn.Cell:
+        return MaxPool(relu, ceil)
+
+    def halve(self) -> nn.Cell:
+        return Halve()
+
+    def layer_norm(self, width: int, epsilon: float) -> nn.Cell:
+        return LayerNorm(width, epsilon, self.space())

@@ -1,20 +1,65 @@
 """Moving rows of channels about. Operators are used bare because their wrappers lengthen the compile."""
 
+import math
+from functools import cache
+
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
 
 PADDING = -1
+_LONGEST_SUM = 512
 
 add, subtract, multiply, add_bias = ops.Add(), ops.Sub(), ops.Mul(), ops.BiasAdd()
 reshape, gather, join_rows, tile = ops.Reshape(), ops.Gather(), ops.Concat(1), ops.Tile()
 matmul, matmul_tn, matmul_nt = ops.MatMul(), ops.MatMul(transpose_a=True), ops.MatMul(transpose_b=True)
+batch_matmul = ops.BatchMatMul()
+batch_matmul_tn, batch_matmul_nt = ops.BatchMatMul(transpose_a=True), ops.BatchMatMul(transpose_b=True)
 
 Table = tuple[Tensor, bool]
 
 
 def as_rows(x: Tensor) -> Tensor:
     return reshape(x, (-1, x.shape[-1]))
+
+
+def with_channels(rows: Tensor, x: Tensor) -> Tensor:
+    """Rows of any width, laid out as the pixels of `x`."""
+    return reshape(rows, x.shape[:3] + (-1,))  # noqa: RUF005
+
+
+@cache
+def _ones(*shape: int) -> Tensor:
+    return Tensor(np.ones(shape), ms.float32)
+
+
+@ops.constexpr
+def ones(*shape: int) -> Tensor:
+    return _ones(*shape)
+
+
+@ops.constexpr
+def _summing_stages(count: int) -> tuple[Tensor, ...]:
+    """Rows of ones whose lengths multiply to `count`. One long float32 sum would lose two digits."""
+    first = next(size for size in range(math.isqrt(count), 0, -1) if count % size == 0)
+    sizes = (first, count // first) if count > _LONGEST_SUM else (count,)
+    return tuple(_ones(1, size) for size in sizes)
+
+
+def column_sums(rows: Tensor) -> Tensor:
+    for stage in _summing_stages(rows.shape[0]):
+        rows = matmul(stage, reshape(rows, (stage.shape[1], -1)))
+    return reshape(rows, (-1,))
+
+
+def by_column(rows: Tensor, factors: Tensor) -> Tensor:
+    """A broadcasting Mul is slower, and keeps index tables of four times its output's size for good."""
+    return multiply(rows, tile(reshape(factors, (1, -1)), (rows.shape[0], 1)))
+
+
+def sum_of_products(left: Tensor, right: Tensor) -> Tensor:
+    """left' right, for many rows."""
+    return matmul_tn(left, right)
 
 
 def table(rows: np.ndarray, length: int) -> Table:

@@ -12,6 +12,9 @@ from mindspore import Tensor, nn, ops
 
 from mindreid.layers.lowered.rows import (
     Table,
+    batch_matmul,
+    batch_matmul_nt,
+    batch_matmul_tn,
     inverse_tables,
     matmul,
     matmul_nt,
@@ -20,6 +23,7 @@ from mindreid.layers.lowered.rows import (
     table,
     take,
     windows,
+    with_channels,
 )
 
 _POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # half the rounding error of the paper's 0, 1, -1, 2, -2
@@ -31,9 +35,6 @@ def _evaluation(terms: int) -> np.ndarray:
 
 
 _INPUT, _FILTER, _OUTPUT = np.linalg.inv(_evaluation(6)).T.round(12), _evaluation(3), _evaluation(4).T
-
-_batch_matmul = ops.BatchMatMul()
-_batch_matmul_tn, _batch_matmul_nt = ops.BatchMatMul(transpose_a=True), ops.BatchMatMul(transpose_b=True)
 
 
 @cache
@@ -57,47 +58,64 @@ def _pieces(x: Tensor, rows: Table, count: int) -> Tensor:
     return reshape(take(reshape(x, (1, -1, x.shape[3])), rows), (count, -1))
 
 
+def _two_sided(matrix: np.ndarray) -> Tensor:
+    return Tensor(np.kron(matrix, matrix), ms.float32)
+
+
 class _Winograd(nn.Cell):
-    """Also returns the transformed input and filters, for `bprop` to reuse."""
+    """Also returns the transformed input, for `bprop` to reuse."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.input, self.filter, self.output = (
-            Tensor(np.kron(matrix, matrix), ms.float32) for matrix in (_INPUT, _FILTER, _OUTPUT)
-        )
+        self.input, self.output = _two_sided(_INPUT), _two_sided(_OUTPUT)
 
     def transform(self, x: Tensor, patches: Table) -> Tensor:
         return reshape(matmul(self.input, _pieces(x, patches, 36)), (36, -1, x.shape[3]))
 
-    def restore(self, products: Tensor, pixels: Table, shape: tuple[int, ...]) -> Tensor:
-        channels = products.shape[2]
-        tiles = reshape(matmul(self.output, reshape(products, (36, -1))), (1, -1, channels))
-        return reshape(take(tiles, pixels), (shape[0], shape[1], shape[2], channels))
+    def restore(self, products: Tensor, pixels: Table, x: Tensor) -> Tensor:
+        tiles = reshape(matmul(self.output, reshape(products, (36, -1))), (1, -1, products.shape[2]))
+        return with_channels(take(tiles, pixels), x)
 
-    def construct(self, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def construct(self, x: Tensor, filters: Tensor) -> tuple[Tensor, Tensor]:
         patches, pixels = _tables(x.shape, False)[:2]
-        filters = reshape(matmul_nt(self.filter, reshape(weight, (-1, 9))), (36, -1, x.shape[3]))
         transformed = self.transform(x, patches)
-        return self.restore(_batch_matmul_nt(transformed, filters), pixels, x.shape), transformed, filters
+        return self.restore(batch_matmul_nt(transformed, filters), pixels, x), transformed
 
     def bprop(
-        self, x: Tensor, weight: Tensor, out: tuple[Tensor, ...], dout: tuple[Tensor, ...]
+        self, x: Tensor, filters: Tensor, out: tuple[Tensor, ...], dout: tuple[Tensor, ...]
     ) -> tuple[Tensor, Tensor]:
-        transformed, filters = out[1:]
         dy = dout[0]
         dtiles = _pieces(dy, _tables(x.shape, False)[2], 16)
         dproducts = reshape(matmul_tn(self.output, dtiles), (36, -1, dy.shape[3]))
-        dfilters = reshape(_batch_matmul_tn(dproducts, transformed), (36, -1))
         # The input's gradient convolves with mirrored filters. Mirroring the image instead costs nothing.
         patches, pixels = _tables(x.shape, True)[:2]
-        dx = self.restore(_batch_matmul(self.transform(dy, patches), filters), pixels, x.shape)
-        return dx, reshape(matmul_tn(dfilters, self.filter), weight.shape)
+        dx = self.restore(batch_matmul(self.transform(dy, patches), filters), pixels, x)
+        return dx, batch_matmul_tn(dproducts, out[1])
+
+
+class _TransformFilters(nn.Cell):
+    def __init__(self) -> None:
+        super().__init__()
+        self.filter = _two_sided(_FILTER)
+
+    def construct(self, weight: Tensor) -> Tensor:
+        return reshape(matmul_nt(self.filter, reshape(weight, (-1, 9))), (36, -1, weight.shape[1]))
+
+    def bprop(self, weight: Tensor, out: Tensor, dout: Tensor) -> tuple[Tensor]:
+        return (reshape(matmul_tn(reshape(dout, (36, -1)), self.filter), weight.shape),)
 
 
 class WinogradConvolution(nn.Cell):
     def __init__(self) -> None:
         super().__init__()
-        self.convolve = _Winograd()
+        self.convolve, self.transform_filters = _Winograd(), _TransformFilters()
+
+    def arrange(self, weight: Tensor) -> Tensor:
+        """OIHW to the filters that `apply_filters` takes."""
+        return self.transform_filters(weight)
+
+    def apply_filters(self, x: Tensor, filters: Tensor) -> Tensor:
+        return self.convolve(x, filters)[0]
 
     def construct(self, x: Tensor, weight: Tensor) -> Tensor:
-        return self.convolve(x, weight)[0]
+        return self.apply_filters(x, self.arrange(weight))

@@ -1,0 +1,21 @@
+# Visible-infrared, after Ye et al.: 8 identities, each with 4 images of each modality.
+data:
+  image_size: [288, 144]
+  sampler: modality
+  ids_per_batch: 8
+  images_per_id: 8
+model:
+  backbone: resnet50
+  pretrained: timm/resnet50.tv_in1k
+  modality_stems: true
+  pool: gem
+optimizer:
+  name: sgd
+  lr: 0.1
+schedule:
+  warmup_factor: 0.1
+  milestones: [20, 50]
+finetune:
+  backbone_lr: 0.1
+train:
+  epochs: 80

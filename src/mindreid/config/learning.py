@@ -1,0 +1,93 @@
+"""The `loss` and `finetune` sections of a recipe."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from mindreid.config.model import TRANSFORMERS, ModelConfig
+from mindreid.config.section import Fraction, Natural, NotNegative, Positive, Section
+
+Cosine = Annotated[float, Field(ge=-1, le=1)]
+
+
+class LossConfig(Section):
+    identity_weight: NotNegative = 1.0
+    """Weight of the cross-entropy."""
+    label_smoothing: Fraction = 0.1
+    """Share of the target that is spread over all classes."""
+    focal_weight: NotNegative = 0
+    """Weight of the focal cross-entropy."""
+    focal_gamma: NotNegative = 2
+    """Its power."""
+    features: Literal["before", "after"] = "before"
+    """Whether the losses below take the pooled feature, or the one after the neck."""
+    triplet_weight: NotNegative = 1.0
+    """Weight of the batch-hard triplet."""
+    triplet_margin: NotNegative | None = 0.3
+    """`null` gives the soft margin."""
+    triplet_distance: Literal["euclidean", "squared_euclidean", "cosine"] = "euclidean"
+    """Its distance."""
+    unit_triplet_weight: NotNegative = 0
+    """Weight of a batch-hard triplet on L2-normalised features."""
+    unit_triplet_margin: NotNegative | None = 0.3
+    """`null` gives the soft margin."""
+    weighted_triplet_weight: NotNegative = 0
+    """Weight of the soft triplet over all pairs, each weighted by its hardness."""
+    centre_weight: NotNegative = 0
+    """Weight of the centre loss, such as 5e-4."""
+    centre_lr: Positive = 0.5
+    """The centres move by plain SGD at this rate, whatever the weight."""
+    circle_weight: NotNegative = 0
+    """Weight of the pairwise Circle loss."""
+    circle_margin: Fraction = 0.25
+    """Its margin."""
+    circle_scale: Positive = 128
+    """Its scale."""
+    pair_weight: NotNegative = 0
+    """Weight of the cosine-embedding pair loss."""
+    pair_positive_margin: Cosine = 1
+    """Two images of one identity are pulled to at least this cosine."""
+    pair_negative_margin: Cosine = 0.3
+    """Two identities are pushed below this cosine."""
+
+    def check_something_trains(self, images_per_id: int) -> None:
+        by_pairs = self.triplet_weight + self.unit_triplet_weight + self.weighted_triplet_weight
+        by_pairs += self.circle_weight + self.pair_weight
+        if not (self.identity_weight or self.focal_weight or (by_pairs and images_per_id > 1)):
+            raise ValueError(
+                "With loss.identity_weight=0, only pairs of images can train: that needs loss.triplet_weight, "
+                "or another such weight, above 0 and data.images_per_id of at least 2."
+            )
+
+
+class FinetuneConfig(Section):
+    backbone_lr: NotNegative = 1
+    """Multiplies the backbone's learning rate."""
+    head_lr: NotNegative = 1
+    """The same for all that follows the backbone."""
+    bias_lr: NotNegative = 1
+    """A further factor for biases."""
+    norm_lr: NotNegative = 1
+    """A further factor for the scales and shifts of normalisations."""
+    backbone_decay: NotNegative = 1
+    """Multiplies the backbone's weight decay."""
+    head_decay: NotNegative = 1
+    """The same for all that follows the backbone."""
+    bias_decay: NotNegative = 1
+    """A further factor for biases."""
+    norm_decay: NotNegative = 1
+    """A further factor for the scales and shifts of normalisations."""
+    freeze_epochs: NotNegative = 0
+    """The backbone is frozen, with its statistics, for this long. The step compiles again when it thaws."""
+    freeze_stages: Natural = 0
+    """This many of the backbone's first stages never train. The stem is one, as is a transformer's block."""
+    freeze_statistics: bool = False
+    """The backbone's BatchNorm keeps the statistics that it started with."""
+    average: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The saved model is a moving average of the weights, with this decay a step."""
+
+    def check_fits(self, model: ModelConfig) -> None:
+        is_transformer = model.backbone in TRANSFORMERS
+        stages = 1 + (TRANSFORMERS[model.backbone].depth if is_transformer else 4)
+        if self.freeze_stages > stages:
+            raise ValueError(f"finetune.freeze_stages is at most {stages} for {model.backbone}.")

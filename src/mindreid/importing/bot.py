@@ -1,0 +1,27 @@
+"""Checkpoints of the original strong baseline, "Bag of Tricks". Its plain ResNet has no ReLU in the stem."""
+
+from typing import Any
+
+from mindreid.checkpoint.tensors import Arrays
+from mindreid.config import Config
+from mindreid.importing.names import Source, choose, split_off
+from mindreid.models.foreign import NORM_RULES, backbone_weights, renamed, without
+
+_MODELS: dict[str, dict[str, Any]] = {
+    **{f"resnet{depth}": {"backbone": f"resnet{depth}", "stem": "bot"} for depth in (18, 34, 50, 101)},
+    "resnet50_ibn_a": {"backbone": "resnet50", "ibn": True},
+}
+
+
+def _convert(arrays: Arrays, config: Config) -> Arrays:
+    base, head = split_off(without(arrays, r"^(classifier|base\.fc)\."), "base.")
+    return backbone_weights(base, config.model) | renamed(head, [(r"^bottleneck\.", "neck."), *NORM_RULES])
+
+
+def _inspect(arrays: Arrays) -> dict[str, Any]:
+    return {"model.neck": "centred" if "bottleneck.weight" in arrays else "none"}
+
+
+def bot_source(backbone: str | None) -> Source:
+    settings = choose(backbone or "resnet50", _MODELS, "bot") | {"data.interpolation": "bilinear"}
+    return Source(settings, _convert, _inspect)

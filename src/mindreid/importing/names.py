@@ -1,0 +1,28 @@
+"""What the sources share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from mindreid.checkpoint.tensors import Arrays
+from mindreid.config import Config
+from mindreid.errors import UserError
+
+
+class Source(NamedTuple):
+    settings: dict[str, Any]  # recipe keys
+    convert: Callable[[Arrays, Config], Arrays]
+    # Settings that only the weights reveal.
+    inspect: Callable[[Arrays], dict[str, Any]] = lambda arrays: {}
+
+
+def choose(backbone: str | None, known: Mapping[str, dict[str, Any]], source: str) -> dict[str, Any]:
+    if backbone not in known:
+        given = f"'{backbone}' is not one" if backbone else "The file does not say which it holds"
+        raise UserError(f"--source {source} needs a --backbone among {', '.join(known)}. {given}.")
+    return {f"model.{key}": value for key, value in known[backbone].items()}
+
+
+def split_off(arrays: Arrays, prefix: str) -> tuple[Arrays, Arrays]:
+    """Those that start with `prefix`, without it, and the rest."""
+    inside = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+    return inside, {name: array for name, array in arrays.items() if not name.startswith(prefix)}

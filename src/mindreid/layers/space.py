@@ -1,0 +1,64 @@
+"""All that a model may do to activations that depends on the order of their axes."""
+
+from abc import abstractmethod
+
+from mindspore import Tensor, nn, ops
+
+_slice = ops.Slice()
+
+
+def narrow(x: Tensor, axis: int, start: int, size: int) -> Tensor:
+    """Slice's gradient needs every size, and an export with a free batch needs -1 for it."""
+    starts, sizes = [0], [x.shape[0] if ops.isconstant(x.shape[0]) else -1]
+    for other in range(1, x.ndim):
+        starts.append(start if other == axis else 0)
+        sizes.append(size if other == axis else x.shape[other])
+    return _slice(x, tuple(starts), tuple(sizes))
+
+
+class Space(nn.Cell):
+    def __init__(self, channel_axis: int, row_axis: int) -> None:
+        super().__init__()
+        self.channel_axis, self.row_axis = channel_axis, row_axis
+
+    def height(self, x: Tensor) -> int:
+        return x.shape[self.row_axis]
+
+    def stripe(self, x: Tensor, top: int, bottom: int) -> Tensor:
+        return narrow(x, self.row_axis, top, bottom - top)
+
+    def channel(self, x: Tensor, index: int) -> Tensor:
+        return narrow(x, self.channel_axis, index, 1)
+
+    def join(self, first: Tensor, second: Tensor) -> Tensor:
+        return ops.cat((first, second), self.channel_axis)
+
+    def largest(self, x: Tensor) -> Tensor:
+        """Each image's maximum of each channel, [N, C]."""
+        return ops.amax(x, (self.row_axis, self.row_axis + 1))
+
+    @abstractmethod
+    def from_channels_last(self, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def tokens(self, x: Tensor) -> Tensor:
+        """[N, pixels, C]."""
+
+    @abstractmethod
+    def mean(self, x: Tensor) -> Tensor:
+        """Each image's mean of each channel, as float32 [N, C]."""
+
+    @abstractmethod
+    def spread(self, values: Tensor, x: Tensor) -> Tensor:
+        """[N, C] as a factor or a term for every pixel of `x`."""
+
+    @abstractmethod
+    def scale_images(self, rows: Tensor, factors: Tensor) -> Tensor:
+        """Multiplies each image's rows by its own of the factors [N, 1]."""
+
+    @abstractmethod
+    def scale_columns(self, rows: Tensor, factors: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def shift(self, x: Tensor, bias: Tensor) -> Tensor:
+        """Adds a float32 value to each channel, of activations or of rows."""

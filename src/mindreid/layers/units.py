@@ -1,0 +1,84 @@
+"""Layers with parameters, put together from the parts of either form."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+
+from mindreid.layers.norm import EPSILON, Affine, Norm
+from mindreid.layers.space import Space
+
+_add, _relu, _matmul_nt = ops.Add(), ops.ReLU(), ops.MatMul(transpose_b=True)
+
+
+class ConvNorm(nn.Cell):
+    """Convolution, batch normalisation, an optional shortcut added, then an optional ReLU."""
+
+    def __init__(self, convolve: nn.Cell, weight: np.ndarray, norm: Norm, relu: bool) -> None:
+        super().__init__()
+        self.weight = Parameter(weight)
+        self.convolve, self.norm, self.relu = convolve, norm, relu
+
+    def convolve_and_normalise(self, x: Tensor) -> Tensor:
+        return self.norm(self.convolve(x, self.weight))
+
+    def construct(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        y = self.convolve_and_normalise(x)
+        if shortcut is not None:
+            y = _add(y, shortcut)
+        return _relu(y) if self.relu else y
+
+
+class Convolve(nn.Cell):
+    """It has a bias if it is given a `space` to add it in."""
+
+    def __init__(self, convolve: nn.Cell, weight: np.ndarray, space: Space | None = None) -> None:
+        super().__init__()
+        self.convolve, self.weight, self.space = convolve, Parameter(weight), space
+        self.bias = None if space is None else Parameter(np.zeros(len(weight), np.float32))
+
+    def construct(self, x: Tensor) -> Tensor:
+        y = self.convolve(x, self.weight)
+        return y if self.space is None else self.space.shift(y, self.bias)
+
+
+class Dense(nn.Cell):
+    def __init__(self, weight: np.ndarray, space: Space, precision: ms.Type) -> None:
+        super().__init__()
+        self.weight, self.bias = Parameter(weight), Parameter(np.zeros(len(weight), np.float32))
+        self.space, self.precision = space, precision
+
+    def construct(self, rows: Tensor, scale: Tensor | None = None) -> Tensor:
+        """`scale` multiplies each output."""
+        weight, bias = self.weight, self.bias
+        if scale is not None:
+            weight, bias = weight * scale.reshape(-1, 1), bias * scale
+        product = _matmul_nt(ops.cast(rows, self.precision), ops.cast(weight, self.precision))
+        return self.space.shift(product, bias)
+
+
+class InstanceNorm(Affine):
+    """From elementary operators, since MindSpore's own is for GPU alone."""
+
+    def __init__(self, channels: int, space: Space) -> None:
+        super().__init__(channels)
+        self.space = space
+
+    def construct(self, x: Tensor) -> Tensor:
+        space, exact = self.space, ops.cast(x, ms.float32)
+        centred = _add(exact, space.spread(-space.mean(exact), exact))
+        scale = ops.rsqrt(space.mean(centred * centred) + EPSILON) * self.gamma
+        return ops.cast(space.shift(centred * space.spread(scale, exact), self.beta), x.dtype)
+
+
+class InstanceBatchNorm(nn.Cell):
+    """IBN-a (Pan et al., 2018): the first half of the channels is normalised within each image.
+
+    Each half has its own convolution, so activations are never split.
+    """
+
+    def __init__(self, instance: Convolve, instance_norm: InstanceNorm, batch: nn.Cell, space: Space) -> None:
+        super().__init__()
+        self.instance, self.instance_norm, self.batch, self.space = instance, instance_norm, batch, space
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.space.join(_relu(self.instance_norm(self.instance(x))), self.batch(x))

@@ -1,0 +1,20 @@
+"""Centre loss (Wen et al., 2016)."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, nn, ops
+
+_CENTRES_STREAM = 5
+
+
+class CentreLoss(nn.Cell):
+    """The mean squared distance of features [N, D] from the learnt `centres` of their labels."""
+
+    def __init__(self, classes: int, width: int, seed: int = 0) -> None:
+        super().__init__()
+        rng = np.random.default_rng([seed, _CENTRES_STREAM])
+        self.centres = Parameter(rng.standard_normal((classes, width), np.float32), "centres")
+
+    def construct(self, features: Tensor, labels: Tensor) -> Tensor:
+        centres = ops.gather(self.centres, ops.cast(labels, ms.int32), 0)
+        return ops.square(ops.cast(features, ms.float32) - centres).sum(1).mean()

@@ -1,0 +1,41 @@
+"""Circle loss on pairs (Sun et al., 2020)."""
+
+from mindspore import Tensor, nn, ops
+
+from mindreid.losses.pairs import (
+    cosines,
+    masked_exponentials,
+    pair_masks,
+    softplus,
+    usable_anchors,
+    weighted_mean,
+)
+
+
+def circle_logits(cosine: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    """As a positive and as a negative, before the scale. The weights carry no gradient."""
+    fixed = ops.stop_gradient(cosine)
+    return ops.relu(1 + margin - fixed) * (cosine - (1 - margin)), ops.relu(fixed + margin) * (
+        cosine - margin
+    )
+
+
+def _log_sum_exp(scores: Tensor, mask: Tensor) -> Tensor:
+    totals, peaks = masked_exponentials(scores, mask)[1:]
+    return ops.log(totals) + peaks
+
+
+class CircleLoss(nn.Cell):
+    """Takes features [N, D] and labels [N]. It is the mean over anchors that have a positive and a negative."""
+
+    def __init__(self, margin: float = 0.25, scale: float = 128.0) -> None:
+        super().__init__()
+        self.margin, self.scale = float(margin), float(scale)
+
+    def construct(self, features: Tensor, labels: Tensor) -> Tensor:
+        as_positive, as_negative = circle_logits(cosines(features), self.margin)
+        positive, negative = pair_masks(labels)
+        gap = _log_sum_exp(-self.scale * as_positive, positive) + _log_sum_exp(
+            self.scale * as_negative, negative
+        )
+        return weighted_mean(softplus(gap), usable_anchors(positive, negative))

@@ -1,0 +1,22 @@
+"""The cosine-embedding loss over every pair in the batch."""
+
+from mindspore import Tensor, nn, ops
+
+from mindreid.losses.pairs import cosines, pair_masks, weighted_mean
+
+
+class CosinePairLoss(nn.Cell):
+    """The positive pairs' mean shortfall below one cosine, plus the negative pairs' mean excess over another.
+
+    The two means are separate, so the many negatives do not drown the few positives.
+    """
+
+    def __init__(self, positive_margin: float = 1.0, negative_margin: float = 0.3) -> None:
+        super().__init__()
+        self.positive_margin, self.negative_margin = float(positive_margin), float(negative_margin)
+
+    def construct(self, features: Tensor, labels: Tensor) -> Tensor:
+        cosine = cosines(features)
+        positive, negative = pair_masks(labels)
+        pull = weighted_mean(ops.relu(self.positive_margin - cosine), positive)
+        return pull + weighted_mean(ops.relu(cosine - self.negative_margin), negative)

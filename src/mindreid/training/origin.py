@@ -1,0 +1,51 @@
+"""What a run takes over from a trained model that it starts from. This does not import MindSpore."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mindreid.checkpoint.model import SavedModel, load_model
+from mindreid.config import Config, make_config
+from mindreid.config.model import NETWORK_KEYS
+from mindreid.files import write_text
+from mindreid.models.pretrained import find_pretrained, is_our_model
+from mindreid.training.run_folder import RunFolder
+
+_INHERITED = ("data.image_size", "data.interpolation", *(f"model.{key}" for key in NETWORK_KEYS))
+
+
+@dataclass(frozen=True)
+class Origin:
+    file: Path | None = None  # None also when resuming
+    settings: dict[str, object] = field(default_factory=dict)  # of a trained model
+    pictures: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # hashes of all it trained on
+
+    def fill(self, config: Config) -> Config:
+        """A key that the recipe leaves out takes the trained model's value."""
+        stated = {f"{name}.{key}" for name, section in config for key in section.model_fields_set}
+        return make_config(
+            config.flat() | {key: value for key, value in self.settings.items() if key not in stated}
+        )
+
+    def record(self, run: RunFolder) -> None:
+        """Resuming then needs no source."""
+        if self.settings:
+            write_text(run.origin, json.dumps(self.settings, indent=1))
+        else:
+            run.origin.unlink(missing_ok=True)
+
+
+def find_origin(config: Config, run: RunFolder) -> Origin:
+    if run.has_trained():
+        if not run.origin.exists():
+            return Origin()
+        return Origin(None, json.loads(run.origin.read_text()), load_model(run.path).pictures)
+    if not config.model.pretrained:
+        return Origin()
+    file = find_pretrained(config.model.pretrained)
+    if not is_our_model(file):
+        return Origin(file)
+    earlier = SavedModel.read(file)
+    return Origin(file, {key: earlier.config.flat()[key] for key in _INHERITED}, earlier.pictures)
