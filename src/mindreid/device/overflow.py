@@ -7,7 +7,16 @@ from mindspore.ops.operations.nn_ops import AllFinite
 
 from mindreid.device import chips
 
-_reshape, _matmul_nt = ops.Reshape(), ops.MatMul(transpose_b=True)
+_reshape, _matmul_nt, _each = ops.Reshape(), ops.MatMul(transpose_b=True), ops.Map()
+
+
+def _as_row(tensor: Tensor) -> Tensor:
+    return _reshape(tensor, (1, -1))
+
+
+def _dot_with_itself(tensor: Tensor) -> Tensor:
+    row = _as_row(tensor)
+    return _matmul_nt(row, row)
 
 
 class SquaredNorm(nn.Cell):
@@ -18,10 +27,9 @@ class SquaredNorm(nn.Cell):
         self.by_product = chips.current_target() == "CPU"  # there a product is ten times a sum's speed
 
     def construct(self, tensors: tuple[Tensor, ...]) -> Tensor:
-        rows = [_reshape(tensor, (1, -1)) for tensor in tensors]
         if self.by_product:
-            return _reshape(ops.addn([_matmul_nt(row, row) for row in rows]), ())
-        return ops.square(ops.cat(rows, 1)).sum()
+            return _reshape(ops.addn(_each(_dot_with_itself, tensors)), ())
+        return ops.square(ops.cat(_each(_as_row, tensors), 1)).sum()
 
 
 class OverflowCheck(nn.Cell):

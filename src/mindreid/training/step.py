@@ -1,6 +1,7 @@
 """One training step under a loss scale."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import mindspore as ms
@@ -13,7 +14,28 @@ from mindreid.device.ranks import ALONE, Ranks
 from mindreid.training.loss_scale import LossScale
 from mindreid.training.objective import as_tuple
 
-_assign, _multiply, _reshape = ops.Assign(), ops.Mul(), ops.Reshape()
+_assign, _multiply, _reshape, _slice = ops.Assign(), ops.Mul(), ops.Reshape(), ops.Slice()
+_each = ops.Map()  # it compiles in a fraction of a comprehension's time
+
+
+def _flattened(tensor: Tensor) -> Tensor:
+    return _reshape(tensor, (-1,))
+
+
+def _restore(saved: Tensor, parameter: Tensor, start: tuple[int], size: tuple[int]) -> Tensor:
+    return _assign(parameter, _reshape(_slice(saved, start, size), parameter.shape))
+
+
+def _item(items: tuple[Tensor, ...], index: int) -> Tensor:
+    return items[index]
+
+
+def _pick(items: tuple[Tensor, ...], indices: tuple[int, ...]) -> tuple[Tensor, ...]:
+    return _each(ops.partial(_item, items), indices)
+
+
+def _times(factor: Tensor, tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return _each(ops.partial(_multiply, factor), tensors)
 
 
 class Rollback(nn.Cell):
@@ -22,23 +44,18 @@ class Rollback(nn.Cell):
     def __init__(self, state: Sequence[Parameter]) -> None:
         super().__init__(auto_prefix=False)
         self.state = ParameterTuple(state)
-        sizes = [parameter.size for parameter in state]
-        self.bounds = tuple(zip(np.cumsum([0, *sizes]).tolist(), sizes, strict=False))
-        self.saved = Parameter(np.zeros(sum(sizes), np.float32), "rollback.saved", requires_grad=False)
+        *starts, total = accumulate((parameter.size for parameter in state), initial=0)
+        self.starts, self.sizes = tuple(zip(starts)), tuple((parameter.size,) for parameter in state)
+        self.saved = Parameter(np.zeros(total, np.float32), "rollback.saved", requires_grad=False)
 
     def flat(self) -> Tensor:
-        return ops.cat([_reshape(parameter, (-1,)) for parameter in self.state])
+        return ops.cat(_each(_flattened, self.state))
 
     def save(self) -> None:
         _assign(self.saved, self.flat())
 
     def restore(self) -> None:
-        for index in range(len(self.state)):
-            start, size = self.bounds[index]
-            _assign(
-                self.state[index],
-                _reshape(ops.Slice()(self.saved, (start,), (size,)), self.state[index].shape),
-            )
+        _each(ops.partial(_restore, self.saved), self.state, self.starts, self.sizes)
 
 
 class LossScaleStep(nn.Cell):
@@ -92,21 +109,18 @@ class LossScaleStep(nn.Cell):
 
     def reduce_and_unscale(self, gradients: tuple[Tensor, ...], scale: Tensor) -> tuple[Tensor, ...]:
         if self.reducer is not None:
-            reduced = self.reducer(tuple([gradients[index] for index in self.shared]))
-            joined = reduced + tuple([gradients[index] for index in self.own])
-            gradients = tuple([joined[index] for index in self.order])
+            reduced = self.reducer(_pick(gradients, self.shared))
+            gradients = _pick(reduced + _pick(gradients, self.own), self.order) if self.own else reduced
         elif self.loss_scale.always_one:
             return gradients
-        factor = ops.reciprocal(scale * self.rank_count)
-        return tuple([_multiply(gradient, factor) for gradient in gradients])
+        return _times(ops.reciprocal(scale * self.rank_count), gradients)
 
     def clip(self, gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        squared = self.squared_norm(tuple([gradients[index] for index in self.shared]))
+        squared = self.squared_norm(_pick(gradients, self.shared) if self.own else gradients)
         if self.own:
-            own = self.squared_norm(tuple([gradients[index] for index in self.own]))
+            own = self.squared_norm(_pick(gradients, self.own))
             squared = squared + _reshape(self.sum_ranks(_reshape(own, (1,))), ())
-        factor = self.clip_norm / ops.maximum(ops.sqrt(squared), self.clip_norm)
-        return tuple([_multiply(gradient, factor) for gradient in gradients])
+        return _times(self.clip_norm / ops.maximum(ops.sqrt(squared), self.clip_norm), gradients)
 
     def construct(self, *inputs: Tensor) -> tuple[Any, Tensor, Tensor]:
         scale = self.loss_scale.value * 1  # a copy, as the value is about to change

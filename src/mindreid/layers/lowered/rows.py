@@ -8,24 +8,39 @@ import numpy as np
 from mindspore import Tensor, ops
 
 PADDING = -1
-_LONGEST_SUM = 512
 
 add, subtract, multiply, add_bias = ops.Add(), ops.Sub(), ops.Mul(), ops.BiasAdd()
 reshape, gather, join_rows, tile = ops.Reshape(), ops.Gather(), ops.Concat(1), ops.Tile()
 matmul, matmul_tn, matmul_nt = ops.MatMul(), ops.MatMul(transpose_a=True), ops.MatMul(transpose_b=True)
 batch_matmul = ops.BatchMatMul()
 batch_matmul_tn, batch_matmul_nt = ops.BatchMatMul(transpose_a=True), ops.BatchMatMul(transpose_b=True)
+_add_all, _each = ops.AddN(), ops.Map()
 
 Table = tuple[Tensor, bool]
 
 
+@ops.constexpr
+def _rows_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return -1, shape[-1]
+
+
+@ops.constexpr
+def _pixels_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return *shape[:3], -1
+
+
+@ops.constexpr
+def _repeats(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[0], 1
+
+
 def as_rows(x: Tensor) -> Tensor:
-    return reshape(x, (-1, x.shape[-1]))
+    return reshape(x, _rows_shape(x.shape))
 
 
 def with_channels(rows: Tensor, x: Tensor) -> Tensor:
     """Rows of any width, laid out as the pixels of `x`."""
-    return reshape(rows, x.shape[:3] + (-1,))  # noqa: RUF005
+    return reshape(rows, _pixels_shape(x.shape))
 
 
 @cache
@@ -38,23 +53,27 @@ def ones(*shape: int) -> Tensor:
     return _ones(*shape)
 
 
+def _root_factor(count: int) -> int:
+    return next(size for size in range(math.isqrt(count), 0, -1) if count % size == 0)
+
+
 @ops.constexpr
-def _summing_stages(count: int) -> tuple[Tensor, ...]:
-    """Rows of ones whose lengths multiply to `count`. One long float32 sum would lose two digits."""
-    first = next(size for size in range(math.isqrt(count), 0, -1) if count % size == 0)
-    sizes = (first, count // first) if count > _LONGEST_SUM else (count,)
-    return tuple(_ones(1, size) for size in sizes)
+def _summing_plan(shape: tuple[int, ...]) -> tuple[Tensor, tuple[int, int], Tensor, tuple[int, int]]:
+    first = _root_factor(shape[0])
+    second = shape[0] // first
+    return _ones(1, first), (first, -1), _ones(1, second), (second, -1)
 
 
 def column_sums(rows: Tensor) -> Tensor:
-    for stage in _summing_stages(rows.shape[0]):
-        rows = matmul(stage, reshape(rows, (stage.shape[1], -1)))
-    return reshape(rows, (-1,))
+    """In two stages, since one long float32 sum would lose two digits."""
+    first, first_shape, second, second_shape = _summing_plan(rows.shape)
+    partial = matmul(first, reshape(rows, first_shape))
+    return reshape(matmul(second, reshape(partial, second_shape)), (-1,))
 
 
 def by_column(rows: Tensor, factors: Tensor) -> Tensor:
     """A broadcasting Mul is slower, and keeps index tables of four times its output's size for good."""
-    return multiply(rows, tile(reshape(factors, (1, -1)), (rows.shape[0], 1)))
+    return multiply(rows, tile(reshape(factors, (1, -1)), _repeats(rows.shape)))
 
 
 def sum_of_products(left: Tensor, right: Tensor) -> Tensor:
@@ -101,10 +120,11 @@ def take(x: Tensor, rows: Table) -> Tensor:
     return gather(x, rows[0], 1)
 
 
+def _gather_rows(x: Tensor, rows: Table) -> Tensor:
+    return gather(x, rows[0], 1)
+
+
 def take_back(parts: tuple[Tensor, ...], inverse: tuple[Table, ...]) -> Tensor:
     """The gradient of `take`, whose own gradient comes in parts, as gathers: a scatter is far slower."""
     joined = join_rows(parts + (_zero_row(parts[0].shape),))  # noqa: RUF005
-    total = gather(joined, inverse[0][0], 1)
-    for rows in inverse[1:]:
-        total = add(total, gather(joined, rows[0], 1))
-    return total
+    return _add_all(_each(ops.partial(_gather_rows, joined), inverse))
