@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import mindspore as ms
 from mindspore import communication
+from mindspore.graph._parse import compile_config
 
 from mindreid.config import Config
 from mindreid.device import chips
@@ -84,6 +85,8 @@ def start_device(config: Config, target: str | None = None, device_id: int | Non
         raise UserError(f"device.layers=lowered is for CPU. On {target}, leave it at auto.")
     ms.set_device(target, _choose_card(target, device_id))
     ms.set_context(mode=ms.GRAPH_MODE)
+    # Tracking the unused items of tuples takes quadratic time, and inlining drops them anyway.
+    compile_config.ENABLE_DDE = 0
     if target == "Ascend":
         _tune_ascend(config)
     if config.train.deterministic:

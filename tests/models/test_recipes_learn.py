@@ -1,0 +1,80 @@
+"""Every shipped recipe, scaled down, through training, scoring and both exports."""
+
+import json
+
+import pytest
+
+from mindreid import Embedder
+from mindreid.checkpoint.model import SavedModel, load_model
+from mindreid.config import load_config
+from mindreid.config.shipped import shipped_recipes
+from mindreid.data.pedestrians import draw_in_two_modalities, draw_pedestrians
+from mindreid.device.session import start_device
+from mindreid.evaluation import evaluate
+from mindreid.export.writing import export_model
+from mindreid.models.weights import arrays_of
+from mindreid.training import learner
+from mindreid.training.job import prepare_job
+from mindreid.training.start import first_encoder
+from mindreid.training.step import LossScaleStep
+from mindreid.training.trainer import train
+from tests.support import metrics
+
+pytestmark = pytest.mark.slow
+
+EPOCHS, TEST_IDENTITIES = 4, 40
+SMALLEST = {"resnet": "resnet10", "osnet": "osnet_x0_25", "transformer": "vit_trial"}
+
+
+def scaled_down(path):
+    """A small network from random weights, for a few epochs. All that makes the recipe what it is stays."""
+    full = load_config(path)
+    words = [
+        f"model.backbone={SMALLEST[full.model.family]}",
+        "model.pretrained=null",
+        "model.last_stride=2",
+        "data.image_size=[48,24]",
+        "data.ids_per_batch=8",
+        "data.images_per_id=4",
+        "augment.pad=1",
+        f"train.epochs={EPOCHS}",
+        "train.summaries=false",
+        "schedule.warmup_epochs=0.5",
+        f"schedule.milestones=[{EPOCHS - 1}]",
+        f"schedule.flat_epochs={min(full.schedule.flat_epochs, 2)}",
+        f"finetune.freeze_epochs={min(full.finetune.freeze_epochs, 0.2)}",
+    ]
+    return load_config(path, words)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("generated")
+    draw_pedestrians(folder / "visible", 120, TEST_IDENTITIES)
+    return {False: folder / "visible", True: draw_in_two_modalities(folder / "both", 200, TEST_IDENTITIES)}
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_learns_compiles_once_a_phase_and_exports(name, data, tmp_path, monkeypatch):
+    config, steps = scaled_down(shipped_recipes()[name]), []
+
+    def remembered(*given, **named):
+        steps.append(LossScaleStep(*given, **named))
+        return steps[-1]
+
+    monkeypatch.setattr(learner, "LossScaleStep", remembered)
+    device, job = (
+        start_device(config),
+        prepare_job(config, [data[config.model.modality_stems]], tmp_path / "run"),
+    )
+    untrained = SavedModel(arrays_of(first_encoder(job, device).get_parameters()), config, [], 0)
+    before = json.loads(evaluate(Embedder(untrained), job.datasets[0], job.inspections[0].matching).as_json())
+    after = json.loads(train(job, device)[0].as_json())
+    print(name, {key: (round(before[key], 3), round(after[key], 3)) for key in ("rank1", "mAP")})
+
+    assert after["mAP"] > before["mAP"] + 0.15
+    assert after["rank1"] > 8 / TEST_IDENTITIES
+    assert metrics(job.run.path)[-1]["skipped_steps"] == 0
+    assert [len(step.compile_cache) for step in steps] == [1] * (1 + bool(config.finetune.freeze_epochs))
+    for kind in ("MINDIR", "ONNX"):  # each is compared with the checkpoint at batches of 1, 2 and 7
+        assert export_model(load_model(job.run.path), tmp_path / f"model.{kind.lower()}", kind) < 1e-4
