@@ -1,4 +1,4 @@
-# Visible-infrared, after Ye et al.: 8 identities, each with 4 images of each modality.
+# Visible-infrared, after AGW (Ye et al.): 8 identities, each with 4 images of each modality.
 data:
   image_size: [288, 144]
   sampler: modality
@@ -8,7 +8,12 @@ model:
   backbone: resnet50
   pretrained: timm/resnet50.tv_in1k
   modality_stems: true
+  non_local: true
   pool: gem
+loss:
+  label_smoothing: 0
+  triplet_weight: 0
+  weighted_triplet_weight: 1
 optimizer:
   name: sgd
   lr: 0.1

@@ -13,7 +13,7 @@ A recipe is a YAML file of the sections below. `base: other.yaml` starts from an
 `key=value` words override both, as in `optimizer.lr=3e-4` or `data.image_size=[384,128]`. An unknown or
 repeated key is an error. Batch sizes are global, over all ranks. Each run saves the result as `config.yaml`.
 
-`python docs/write_configuration.py` writes this page from `src/mindreid/config/schema.py`.
+`python docs/write_configuration.py` writes this page from `src/mindreid/config/`.
 """
 
 

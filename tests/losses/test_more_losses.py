@@ -69,8 +69,8 @@ def test_matches_a_plain_loop_and_stays_finite(table, name, width):
 
     # Mixed precision hands over float16, whose squares and exponentials would overflow.
     largest = 1 if table is ON_LOGITS and name != "focal" else 3e4
-    for values in (np.sign(values) * largest, np.ones_like(values)):
+    for extreme in (np.sign(values) * largest, np.ones_like(values)):
         for some_labels in (labels, labels * 0, np.arange(10, dtype=np.int32) % 6):
             assert all(
-                np.isfinite(result).all() for result in cell.on(values.astype(np.float16), some_labels)
+                np.isfinite(result).all() for result in cell.on(extreme.astype(np.float16), some_labels)
             )

@@ -22,25 +22,30 @@ from tests.support import metrics
 
 pytestmark = pytest.mark.slow
 
-EPOCHS, TEST_IDENTITIES = 4, 40
-SMALLEST = {"resnet": "resnet10", "osnet": "osnet_x0_25", "transformer": "vit_trial"}
+TEST_IDENTITIES = 40
+SMALLEST = {
+    "resnet": ("resnet10", 3),
+    "osnet": ("osnet_x0_25", 16),
+    "transformer": ("vit_trial", 12),
+}  # with epochs
 
 
 def scaled_down(path):
     """A small network from random weights, for a few epochs. All that makes the recipe what it is stays."""
     full = load_config(path)
+    backbone, epochs = SMALLEST[full.model.family]
     words = [
-        f"model.backbone={SMALLEST[full.model.family]}",
+        f"model.backbone={backbone}",
         "model.pretrained=null",
         "model.last_stride=2",
         "data.image_size=[48,24]",
         "data.ids_per_batch=8",
         "data.images_per_id=4",
         "augment.pad=1",
-        f"train.epochs={EPOCHS}",
+        f"train.epochs={epochs}",
         "train.summaries=false",
         "schedule.warmup_epochs=0.5",
-        f"schedule.milestones=[{EPOCHS - 1}]",
+        f"schedule.milestones=[{epochs - 0.5}]",
         f"schedule.flat_epochs={min(full.schedule.flat_epochs, 2)}",
         f"finetune.freeze_epochs={min(full.finetune.freeze_epochs, 0.2)}",
     ]

@@ -3,6 +3,7 @@
 The weights are random, with statistics from those images, so that every layer counts.
 """
 
+import collections.abc
 import json
 import sys
 from pathlib import Path
@@ -34,7 +35,21 @@ def trained_like(model, run):
     return model.eval()
 
 
+def save_gradients(backbone, maps, folder):
+    """Of a fixed function of the feature map in training mode, for noise images."""
+    pixels = torch.randn(8, 3, 128, 64)
+    with torch.enable_grad():
+        backbone.train().zero_grad()
+        found = maps(pixels).mean((2, 3))
+        (found * torch.sin(torch.arange(found.numel())).view_as(found)).sum().backward()
+    gradients = {
+        name: each.grad.numpy() for name, each in backbone.named_parameters() if each.grad is not None
+    }
+    np.savez(folder / "gradients.npz", pixels=pixels.permute(0, 2, 3, 1).numpy(), **gradients)
+
+
 def by_fastreid(case, images, folder):
+    collections.Mapping = collections.abc.Mapping  # where fast-reid expects it
     import fastreid
     from fastreid.config import get_cfg
     from fastreid.data.data_utils import read_image
@@ -44,7 +59,9 @@ def by_fastreid(case, images, folder):
     from fastreid.utils.events import EventStorage
 
     config = get_cfg()
-    config.merge_from_file(str(Path(fastreid.__file__).parents[1] / "configs/Market1501" / case["recipe"]))
+    config.merge_from_file(
+        str(Path(fastreid.__file__).resolve().parents[1] / "configs/Market1501" / case["recipe"])
+    )
     fixed = ["MODEL.DEVICE", "cpu", "MODEL.BACKBONE.PRETRAIN", False, "MODEL.HEADS.NUM_CLASSES", 5]
     config.merge_from_list(fixed + case.get("options", []))
     (folder / "config.yaml").write_text(config.dump())
@@ -53,7 +70,10 @@ def by_fastreid(case, images, folder):
     with EventStorage(0):
         trained_like(model, lambda: model({"images": batch.clone(), "targets": labels}))
     Checkpointer(model, str(folder)).save("model", metric=np.float64(0.5))
-    return model({"images": batch})
+    embeddings = model({"images": batch})
+    if case.get("gradients"):
+        save_gradients(model.backbone, model.backbone, folder)
+    return embeddings
 
 
 def _standard(images, size, interpolation="bilinear", mean=MEAN, std=STD):
@@ -75,7 +95,10 @@ def by_torchreid(case, images, folder):
     scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, [2])
     stored = {"state_dict": weights, "rank1": np.float32(0.5), "optimizer": optimizer.state_dict()}
     torch.save(stored | {"scheduler": scheduler.state_dict()}, folder / "model.pth")
-    return model(batch)
+    embeddings = model(batch)
+    if case.get("gradients"):
+        save_gradients(model, model.featuremaps, folder)
+    return embeddings
 
 
 def by_bot(case, images, folder):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import mindspore as ms
 import numpy as np
@@ -16,7 +17,8 @@ from mindreid.config import load_config
 from mindreid.data.images import load_image
 from mindreid.device.session import Device
 from mindreid.layers import LoweredLayers, NativeLayers
-from mindreid.models.encoder import embedding_cell
+from mindreid.models.encoder import Encoder, embedding_cell, load_weights
+from mindreid.models.foreign import backbone_weights
 from mindreid.models.weights import arrays_of
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
@@ -30,7 +32,7 @@ WITH_TORCH = (
 SMALL = ["MODEL.BACKBONE.DEPTH", "18x", "MODEL.BACKBONE.FEAT_DIM", 512, "INPUT.SIZE_TEST", [130, 70]]
 IMPORTS = {
     "fast-reid baseline": {"source": "fastreid", "recipe": "bagtricks_R50.yml"},
-    "fast-reid SBS-IBN": {"source": "fastreid", "recipe": "sbs_R50-ibn.yml"},
+    "fast-reid SBS-IBN": {"source": "fastreid", "recipe": "sbs_R50-ibn.yml", "gradients": True},
     "fast-reid MGN-IBN": {
         "source": "fastreid",
         "recipe": "mgn_R50-ibn.yml",
@@ -53,7 +55,7 @@ IMPORTS = {
         ],
     },
     **{
-        f"torchreid {name}": {"source": "torchreid", "backbone": name}
+        f"torchreid {name}": {"source": "torchreid", "backbone": name, "gradients": name == "osnet_x0_25"}
         for name in (
             "osnet_x0_25",
             "osnet_x0_5",
@@ -95,6 +97,27 @@ def assert_both_forms_match(model, pedestrians, expected):
     return paths
 
 
+def assert_gradients_match(model, theirs):
+    """Rounding tips a few ReLUs over, which a deep network of random weights magnifies."""
+    layers, pixels = LoweredLayers(), ms.Tensor(theirs.pop("pixels"))
+    encoder, expected = Encoder(model.config, layers), backbone_weights(theirs, model.config.model)
+    load_weights(encoder, model.weights, "")
+    weights = encoder.backbone.set_train().trainable_params()
+
+    def probe():
+        found = layers.space().mean(encoder.backbone(pixels)[0])
+        return (found * ms.ops.sin(ms.ops.arange(found.size, dtype=ms.float32)).reshape(found.shape)).sum()
+
+    pairs = [
+        (mine.asnumpy(), expected[each.name])
+        for each, mine in zip(weights, ms.grad(probe, None, weights)(), strict=True)
+    ]
+    typical = np.median([np.linalg.norm(wanted) for _, wanted in pairs])
+    errors = [np.linalg.norm(mine - wanted) / max(np.linalg.norm(wanted), typical) for mine, wanted in pairs]
+    print(f"gradients {max(errors):.1e}")
+    assert max(errors) < 5e-2
+
+
 @pytest.mark.parametrize("name", IMPORTS)
 def test_an_imported_model_gives_the_peers_embeddings(name, pedestrians, tmp_path):
     case, run = IMPORTS[name], tmp_path / "run"
@@ -107,9 +130,11 @@ def test_an_imported_model_gives_the_peers_embeddings(name, pedestrians, tmp_pat
         assert (refused.returncode, run.exists()) == (2, False)
         command = refused.stderr.splitlines()[-1].replace("python", os.environ["TORCH_PYTHON"], 1)
         subprocess.run(command, shell=True, check=True)
-        os.replace("weights.pth", tmp_path / "model.pth")
+        Path("weights.pth").replace(tmp_path / "model.pth")
     succeeded(mindreid_import(tmp_path / "model.pth", *words))
     paths = assert_both_forms_match(load_model(run), pedestrians, expected)
+    if case.get("gradients"):
+        assert_gradients_match(load_model(run), dict(np.load(tmp_path / "gradients.npz")))
     if "SBS" in name:
         ms.set_context(mode=ms.GRAPH_MODE)
         assert np.linalg.norm(Embedder.load(run)(paths) - expected, axis=1).max() < 1e-4

@@ -55,7 +55,7 @@ class LossConfig(Section):
         by_pairs += self.circle_weight + self.pair_weight
         if not (self.identity_weight or self.focal_weight or (by_pairs and images_per_id > 1)):
             raise ValueError(
-                "With loss.identity_weight=0, only pairs of images can train: that needs loss.triplet_weight, "
+                "With loss.identity_weight=0, only pairs can train: that needs loss.triplet_weight, "
                 "or another such weight, above 0 and data.images_per_id of at least 2."
             )
 

@@ -1,5 +1,6 @@
 """The `model` section of a recipe."""
 
+import json
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
@@ -46,7 +47,7 @@ class ModelConfig(Section):
     ] = "resnet50"
     """The network. `resnet10` and `vit_trial` are for quick trials, and have no pretrained weights."""
     pretrained: str | None = "timm/resnet50.tv_in1k"
-    """A Hugging Face name, a safetensors file, a trained run or its model file, or `null` for random weights."""
+    """A Hugging Face name, a safetensors file, a trained run or model, or `null` for random weights."""
     pixel_mean: tuple[float, float, float] = (123.675, 116.28, 103.53)
     """Subtracted from RGB values of 0 to 255."""
     pixel_std: tuple[Positive, Positive, Positive] = (58.395, 57.12, 57.375)
@@ -110,10 +111,10 @@ class ModelConfig(Section):
             "osnet": ("pool", "parts") if self.parts != "mgn" else ("pool",),
             "transformer": ("patch_stride", "drop_path"),
         }
-        for key in {*takers["resnet"], *takers["transformer"]} - set(takers[self.family]):
-            if (value := getattr(self, key)) != (default := type(self).model_fields[key].default):
+        for key in sorted({*takers["resnet"], *takers["transformer"]} - set(takers[self.family])):
+            if getattr(self, key) != (default := type(self).model_fields[key].default):
                 raise ValueError(
-                    f"model.{key}={value} does not apply to model.backbone={self.backbone}. Set it to {default}."
+                    f"model.{key} does not apply to {self.backbone}. Set it to {json.dumps(default)}."
                 )
         if self.family == "transformer":
             down, across = self.patch_grid(image_size)

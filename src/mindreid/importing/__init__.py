@@ -1,1 +1,1 @@
-"""Turns PyTorch checkpoints into runs. Each source gives the recipe's keys, and the weights under our names."""
+"""Turns PyTorch checkpoints into runs. Each source gives recipe keys, and weights under our names."""

@@ -10,12 +10,12 @@ from mindreid.config import Config
 from mindreid.errors import UserError
 from mindreid.importing.fastreid_config import FastReidConfig
 from mindreid.importing.names import Source, split_off
-from mindreid.models.foreign import NORM_RULES, backbone_weights, renamed, without
+from mindreid.models.foreign import NORM_RULES, Rules, backbone_weights, renamed, without
 
 _PIXELS = ("pixel_mean", "pixel_std")  # only older checkpoints hold them
 _MGN_HEADS = tuple(f"b{part}_head." for part in (1, 2, 3, 21, 22, 31, 32, 33))
 _MGN_TRUNK = {0: "conv1", 1: "bn1", 4: "layer1", 5: "layer2", 6: "layer3.0"}
-_MGN_RULES = (  # it holds a ResNet's pieces in sequences, by number
+_MGN_RULES: Rules = (  # it holds a ResNet's pieces in sequences, by number
     *((rf"^backbone\.{number}\.", f"backbone.{name}.") for number, name in _MGN_TRUNK.items()),
     (
         r"^b(\d)\.0\.(\d+)\.",

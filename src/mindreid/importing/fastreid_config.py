@@ -31,11 +31,13 @@ class _Loader(yaml.SafeLoader):
     pass
 
 
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_sequence)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node)
+)
 
 
 def _flat(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in section.items():
         with suppress(ValueError, SyntaxError):  # fast-reid reads text such as "(256, 128)" as Python
             value = ast.literal_eval(value) if isinstance(value, str) else value

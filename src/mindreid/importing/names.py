@@ -16,7 +16,7 @@ class Source(NamedTuple):
 
 
 def choose(backbone: str | None, known: Mapping[str, dict[str, Any]], source: str) -> dict[str, Any]:
-    if backbone not in known:
+    if backbone is None or backbone not in known:
         given = f"'{backbone}' is not one" if backbone else "The file does not say which it holds"
         raise UserError(f"--source {source} needs a --backbone among {', '.join(known)}. {given}.")
     return {f"model.{key}": value for key, value in known[backbone].items()}

@@ -42,8 +42,8 @@ def read_pth(path: Path) -> Arrays:
                 f"{path} is not a PyTorch checkpoint, or is damaged ({type(error).__name__})."
             ) from None
         raise UserError(
-            f"{path} holds Python objects ({needed[1]}), as a whole pickled model does, and loading those runs "
-            "code. If you trust it, run this in the folder of the project that saved it, and import weights.pth:\n"
+            f"{path} holds Python objects ({needed[1]}), as a whole pickled model does, and loading them "
+            "runs code.\nIf you trust it, run this in the project that saved it, and import weights.pth:\n"
             f'  python -c "{_CONVERT}" {shlex.quote(str(path.resolve()))}'
         ) from None
     for key in ("state_dict", "model"):

@@ -26,7 +26,7 @@ def _log_sum_exp(scores: Tensor, mask: Tensor) -> Tensor:
 
 
 class CircleLoss(nn.Cell):
-    """Takes features [N, D] and labels [N]. It is the mean over anchors that have a positive and a negative."""
+    """Takes features [N, D] and labels [N]. It is the mean over anchors with a positive and a negative."""
 
     def __init__(self, margin: float = 0.25, scale: float = 128.0) -> None:
         super().__init__()

@@ -58,7 +58,7 @@ class Encoder(nn.Cell):
         )
         self.neck = None if model.neck == "none" else channels_first_norm(self.neck_width, neck_ranks)
         self.activate = nn.ReLU() if model.neck == "relu" else nn.Identity()
-        if model.neck == "centred":
+        if self.neck is not None and model.neck == "centred":
             self.neck.beta.requires_grad = False  # features stay centred, which suits the cosine
         for name, parameter in self.parameters_and_names():
             parameter.name = name

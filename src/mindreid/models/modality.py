@@ -6,7 +6,7 @@ from mindspore import Tensor, nn, ops
 def through_own_stems(
     for_visible: nn.Cell, for_infrared: nn.Cell, x: Tensor, infrared: Tensor | None
 ) -> Tensor:
-    """Without `infrared` flags, images alternate from infrared to visible, as the modality sampler draws them.
+    """Without `infrared` flags, images are infrared and visible in turn, as the sampler draws them.
 
     Each stem's statistics then come from its own modality.
     """

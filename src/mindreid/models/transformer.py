@@ -1,4 +1,4 @@
-"""The Vision Transformer (Dosovitskiy et al., 2021). Tokens are rows [N * T, D], and their sum stays float32."""
+"""The Vision Transformer (Dosovitskiy et al., 2021). Tokens are float32 rows [N * T, D]."""
 
 import mindspore as ms
 import numpy as np
@@ -78,7 +78,7 @@ class Block(nn.Cell):
 
 
 class VisionTransformer(nn.Cell):
-    """Returns the class token. `draws` holds each image's two uniform numbers a block, for stochastic depth."""
+    """Returns the class token. `draws` has two numbers an image and block, for stochastic depth."""
 
     def __init__(self, layers: Layers, model: ModelConfig, image_size: tuple[int, int]) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ from mindreid.training.objective import Objective, Term
 class RecipeObjective(Objective):
     """Takes a `Batch`: what follows the labels is for the network."""
 
-    def construct(self, images: Tensor, labels: Tensor, *draws: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def construct(self, images: Tensor, labels: Tensor, *draws: Tensor) -> tuple[Tensor, ...]:
         return self.losses(self.network(images, *draws), labels, None)
 
 
