@@ -21,6 +21,11 @@ def some_of(items: Sequence[object], most: int = 3) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def printable(text: object) -> str:
+    """A name from the user's data must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
 class Stopped(UserError):
     """A signal ended the work in good order."""
 

@@ -98,6 +98,15 @@ def test_compares_runs_and_reads_the_scores_of_earlier_versions(pedestrians):
     assert f"{scores.mAP:.2%}" in text
 
 
+def test_leaves_the_threshold_out_under_other_resizing(pedestrians):
+    features, result = make_run("run", pedestrians)
+    for resizing, is_shown in (("32x16 bicubic", True), ("64x32 bicubic", False)):
+        other = score(replace(features, origin=Origin(result.model, 900, resizing)))
+        Path("run/scores.json").write_text(other.as_json())
+        text = page("run")
+        assert (f"resized to {resizing}" in text, "The threshold is" in text) == (True, is_shown)
+
+
 def test_copes_with_images_that_have_gone_but_not_with_damaged_scores(pedestrians, capsys):
     shutil.copytree(pedestrians, "data")
     make_run("run", Path("data"))

@@ -93,7 +93,8 @@ class ExportedModel:
         except (DecodeError, KeyError, TypeError, ValueError):
             raise DamagedFile(
                 f"{path} is damaged, or is not a mindreid checkpoint or export. "
-                "An export from mindreid 0.1 does not describe itself: export it again."
+                "An export from mindreid 0.1 does not describe itself: export it again. "
+                "A PyTorch file needs `mindreid import` first."
             ) from None
         if (digest := _digest(file.graph)) != written:
             log.warning("WARNING: %s has changed since it was exported, so it counts as another model.", path)

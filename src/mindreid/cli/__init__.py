@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from mindreid.cli.arguments import parse_arguments
 from mindreid.device.ranks import launched_size
-from mindreid.errors import RunError, UserError
+from mindreid.errors import RunError, UserError, printable
 from mindreid.launch.lifeline import exit_with_launcher
 
 
@@ -34,7 +34,8 @@ def _reporting_errors(work: Callable[[], int | None]) -> int:
     try:
         return work() or 0
     except UserError as error:
-        print(error if error.exit_code > 128 else f"Error: {error}", file=sys.stderr)
+        text = "\n".join(map(printable, str(error).split("\n")))
+        print(text if error.exit_code > 128 else f"Error: {text}", file=sys.stderr)
         return error.exit_code
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -7,10 +7,9 @@ from argparse import Namespace
 from mindreid.checkpoint.card import Threshold
 from mindreid.cli.held_out import find_held_out
 from mindreid.embedding.stored import read_model, store_threshold
-from mindreid.errors import UserError
+from mindreid.errors import UserError, printable
 from mindreid.retrieval.calibration import calibrate, require_enough_pairs
 from mindreid.retrieval.features import Features
-from mindreid.retrieval.result import printable
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,11 @@ from mindreid.cli.loose_images import crops_of, find_images, require_modality
 from mindreid.cli.outputs import claim_json, claim_output
 from mindreid.config import parse_overrides
 from mindreid.embedding import read_card
-from mindreid.errors import UserError
+from mindreid.errors import UserError, printable
 from mindreid.evaluation import embed_images, origin_of
 from mindreid.files import write_text
 from mindreid.report.sheet import SHEET_MARK, check_sheet, write_sheet
 from mindreid.retrieval.features import Origin
-from mindreid.retrieval.result import printable
 from mindreid.retrieval.search import search
 from mindreid.retrieval.sides import Side
 from mindreid.retrieval.storage import read_gallery, read_origin

@@ -9,13 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from mindreid.checkpoint.card import without_free_text
-from mindreid.errors import some_of
+from mindreid.errors import printable, some_of
 from mindreid.files import write_text
 from mindreid.report import charts
 from mindreid.report.curves import Result, score_charts, training_charts
 from mindreid.report.pictures import Size, data_url, tile, tile_size
 from mindreid.report.runs import Run, Shown
-from mindreid.retrieval.result import printable
 
 log = logging.getLogger(__name__)
 

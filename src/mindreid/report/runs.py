@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from mindreid.checkpoint.card import ModelCard, Threshold
 from mindreid.embedding import read_card
 from mindreid.errors import UserError
+from mindreid.evaluation import origin_of
 from mindreid.retrieval.metrics import Scores
 from mindreid.training.run_folder import RunFolder
 
@@ -60,6 +61,7 @@ class StoredScores(_Stored):
     caveats: list[str] = []
     step: int | None = None
     model: str | None = None
+    resizing: str | None = None
     metric: str = "cosine"
     post_processing: list[str] = []
     reranked: bool = False
@@ -86,10 +88,12 @@ class Run:
     scores: list[StoredScores] = field(default_factory=list)  # one for each dataset
 
     def threshold_for(self, scores: StoredScores) -> Threshold | None:
-        """It holds only for the plain cosines of the model that was calibrated."""
-        if self.card and scores.model == self.card.fingerprint and not scores.post_processing:
-            return self.card.threshold if scores.metric == "cosine" else None
-        return None
+        """It holds only for the plain cosines of the model that was calibrated, at its own resizing."""
+        if not self.card or scores.post_processing or scores.metric != "cosine":
+            return None
+        own = origin_of(self.card, self.card.config.data)
+        is_own = scores.model == own.model and scores.resizing in (None, own.resizing)
+        return self.card.threshold if is_own else None
 
 
 def _scores_file(path: Path) -> StoredScores:

@@ -4,14 +4,10 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from mindreid.errors import printable
 from mindreid.retrieval.metrics import Scores
 
 _MOST_CAMERAS_SHOWN = 20
-
-
-def printable(text: object) -> str:
-    """A name from the user's data must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 @dataclass(frozen=True)
@@ -22,6 +18,7 @@ class Evaluation:
     caveats: list[str]
     step: int | None
     model: str | None  # its fingerprint
+    resizing: str | None
     metric: str
     post_processing: list[str]
     reranked: bool

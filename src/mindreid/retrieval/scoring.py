@@ -85,6 +85,7 @@ def score(features: Features, method: Method = PLAIN) -> Evaluation:
         caveats=protocol.caveats + caveats,
         step=features.origin.step,
         model=features.origin.model,
+        resizing=features.origin.resizing,
         metric=method.metric,
         post_processing=[str(step) for step in steps if step],
         reranked=method.reranking is not None,

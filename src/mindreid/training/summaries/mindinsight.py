@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from mindspore.train.lineage_pb2 import LineageEvent
 from mindspore.train.summary_pb2 import Event
 
+from mindreid.errors import printable
 from mindreid.training.job import Job
 from mindreid.training.summaries.events import EventFile
 from mindreid.training.summaries.sheet import Sheet
@@ -20,7 +21,7 @@ def _recipe(job: Job) -> LineageEvent:
         if isinstance(value, int | float) and not isinstance(value, bool):
             entry.map_double[key] = value
         else:
-            entry.map_str[key] = json.dumps(value).strip('"')
+            entry.map_str[key] = printable(value) if isinstance(value, str) else json.dumps(value)
     return event
 
 
