@@ -1,0 +1,17 @@
+"""Calibrating rewrites a model's file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mindreid.checkpoint.card import Threshold
+from mindreid.checkpoint.model import SavedModel
+from mindreid.embedding import store_threshold
+from tests.support import tiny_config
+
+
+def test_a_private_model_stays_private():
+    SavedModel({"w": np.ones(1)}, tiny_config(), ["a"], 1).save(path := Path("model"))
+    path.chmod(0o600)
+    store_threshold(path, Threshold(0.6, 1e-3, 0.5))
+    assert path.stat().st_mode & 0o777 == 0o600
