@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -71,6 +72,34 @@ def test_drops_junk_and_never_lets_an_image_find_itself():
     assert found["rank1"] < 1
 
 
+def test_one_set_on_both_sides_is_known_despite_junk_or_a_column_on_one_side():
+    ids = np.where(np.arange(60) < 3, -1, ARRAYS["gallery_ids"])
+    twice = {"query_features": CASE.gallery, "query_ids": ids, "gallery_ids": ids}
+    for more in ({}, {"gallery_paths": np.arange(60).astype(str)}):
+        found = scores(**twice, **more, query_cameras=None, gallery_cameras=None)
+        assert found["protocol"] == "no cameras, each image against all others"
+        assert (found["rank1"] < 1, found["scored_queries"] + found["skipped_queries"]) == (True, 57)
+
+
+def test_says_when_queries_find_their_own_copies():
+    def is_flagged(**changes):
+        return any("counts as a match: 9." in each for each in scores(**some | changes)["caveats"])
+
+    some = {f"query_{key}": ARRAYS[f"gallery_{key}"][:9] for key in ("features", "ids", "cameras")}
+    no_cameras = {"query_cameras": None, "gallery_cameras": None}
+    assert not is_flagged()
+    assert is_flagged(**no_cameras)
+    assert is_flagged(query_cameras=np.zeros(9, int), gallery_cameras=np.ones(60, int))
+    assert not is_flagged(**no_cameras, query_sequences=np.arange(9), gallery_sequences=np.arange(60))
+
+
+def test_knows_a_file_from_torch_save(capsys):
+    with ZipFile("f.pt", "w") as file:
+        file.writestr("f/data.pkl", "")
+    assert main(["eval", "--features", "f.pt"]) == 2
+    assert "from torch.save" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("words", "changes", "message"),
     [
@@ -84,6 +113,9 @@ def test_drops_junk_and_never_lets_an_image_find_itself():
         ("", {"query_features": CASE.query[:, :3]}, "from one model"),
         ("", {"query_features": CASE.query[:0]}, "a row for each image"),
         ("", {"query_features": CASE.query * np.nan}, "not finite"),
+        ("", {"gallery_ids": np.full(60, -1)}, "Every gallery image has identity -1"),
+        ("", {"query_boxes": np.ones((25, 5), int)}, "x, y, width and height"),
+        ("", {"query_ids": None, "\x1b[2J": 0}, "\\x1b[2J"),
         ("--flip", {}, "--flip needs --checkpoint"),
         ("--rerank_k1 3", {}, "--rerank_k1 needs --rerank"),
         ("--json f.npz", {}, "did not write it"),

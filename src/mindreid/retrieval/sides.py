@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mindreid.errors import UserError, some_of
-from mindreid.retrieval.features import Features, as_vectors
-from mindreid.retrieval.labels import Labels, Split
+from mindreid.retrieval.features import as_vectors
+from mindreid.retrieval.labels import Labels
 
 KEYS = {"identities": "ids"} | {name: name for name in list(Labels.__annotations__)[1:]}
 _TABLES = ("boxes", "draws")
@@ -51,6 +51,8 @@ def read_side(arrays: Mapping[str, np.ndarray], side: str, path: Path) -> Side:
     for name, column in columns.items():
         if name in _TABLES and (column.ndim != 2 or column.dtype.kind not in "iu" or not column.size):
             raise UserError(f"{keys[name]} must be a table of whole numbers, with a row for each image.")
+        if name == "boxes" and column.shape[1] != 4:
+            raise UserError(f"{keys[name]} must be x, y, width and height, not {column.shape}.")
         if len(column) != len(vectors):
             raise UserError(
                 f"{side}_features has {len(vectors):,} rows, but {keys[name]} has {len(column):,}."
@@ -68,21 +70,3 @@ def check_alike(query: Labels, gallery: Labels) -> None:
             raise UserError(
                 f"One of query_{key} and gallery_{key} is text, and one numbers. Save them alike."
             )
-
-
-def foreign_features(query: Side, gallery: Side, unused: list[str]) -> Features:
-    """Identity -1 is junk, as in Market-1501."""
-    caveats, identities = [], gallery.labels.identities
-    if unused and query.labels.cameras is None:
-        caveats.append(f"Not used: {some_of(unused)}. Cameras belong in query_cameras and gallery_cameras.")
-    if (is_junk := identities == ("-1" if identities.dtype.kind == "U" else -1)).any():
-        caveats.append(f"Gallery images of identity -1, dropped as junk: {is_junk.sum():,}.")
-        gallery = Side(gallery.vectors[~is_junk], gallery.labels[~is_junk])
-    columns = zip(
-        (query.vectors, *vars(query.labels).values()),
-        (gallery.vectors, *vars(gallery.labels).values()),
-        strict=True,
-    )
-    if all(np.array_equal(*pair) for pair in columns):  # or each query could find itself
-        return Features(Split(query.labels, None, caveats=caveats), query.vectors, None)
-    return Features(Split(query.labels, gallery.labels, caveats=caveats), query.vectors, gallery.vectors)

@@ -14,8 +14,9 @@ import numpy as np
 from mindreid.errors import UserError
 from mindreid.files import replacing
 from mindreid.retrieval.features import Features, Origin
+from mindreid.retrieval.foreign import foreign_features
 from mindreid.retrieval.labels import Split
-from mindreid.retrieval.sides import KEYS, Side, check_alike, foreign_features, read_side
+from mindreid.retrieval.sides import KEYS, Side, check_alike, read_side
 
 FILE_MARK = b"mindreid.npy"
 
@@ -54,6 +55,8 @@ def _opened(path: Path) -> Iterator[tuple[Mapping[str, np.ndarray], dict[str, An
         raise UserError(f"{path} is not a whole .npz file. Write it with numpy.savez or `mindreid embed`.")
     try:
         with np.load(path, allow_pickle=False) as arrays:
+            if any(name.endswith("data.pkl") for name in arrays.files):
+                raise UserError(f"{path} is from torch.save. Write it with numpy.savez instead.")
             yield arrays, json.loads(str(arrays[_ABOUT])) if _ABOUT in arrays.files else {}
     except (BadZipFile, EOFError, TypeError, ValueError, zlib.error) as error:
         if "allow_pickle" in str(error):
