@@ -29,7 +29,7 @@ parity: .venv/.installed-dev .venv-torch/.installed
 	TORCH_PYTHON="$(TORCH_PYTHON)" $(BIN)/pytest -m parity -n 2 -rP
 
 benchmark: .venv/.installed .venv-torch/.installed
-	$(BIN)/python -m benchmarks.training --torch_python "$(TORCH_PYTHON)" $(ARGS)
+	$(BIN)/python -m benchmarks --torch_python "$(TORCH_PYTHON)" $(ARGS)
 
 .venv/bin/pip .venv-torch/bin/pip:
 	@command -v "$(PYTHON)" >/dev/null || { echo "Error: mindreid needs Python 3.10 to 3.12, and '$(PYTHON)' was not found. Set PYTHON." >&2; exit 2; }

@@ -1,6 +1,5 @@
 """Times the training loader at 256x128 on one core, beside torchreid's if its interpreter is given."""
 
-import argparse
 import os
 import subprocess
 import tempfile
@@ -57,18 +56,12 @@ def compare(name: str, data: Path, torchreid_python: str | None, scratch: Path) 
         print(f"  {'mindreid, ' + case:24}{value:9.1f} images/s" + (f"  {value / peer:.1f}x" if peer else ""))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data_dir", type=Path, required=True, help="such as Market-1501")
-    parser.add_argument("--torchreid_python", help="an interpreter that can import torchreid")
-    arguments = parser.parse_args()
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+def time_loader(data: Path, torchreid_python: str | None) -> None:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        compare(arguments.data_dir.name, arguments.data_dir, arguments.torchreid_python, scratch)
+        compare(data.name, data, torchreid_python, scratch)
         draw_photos(scratch)
-        compare("12-megapixel photos", scratch, arguments.torchreid_python, scratch)
-
-
-if __name__ == "__main__":
-    main()
+        compare("12-megapixel photos", scratch, torchreid_python, scratch)
+    os.sched_setaffinity(0, cores)

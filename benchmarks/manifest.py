@@ -28,7 +28,7 @@ def measure(rows: int) -> str:
     return f"{rows:>9,} rows: {seconds:5.1f} s, peak {peak_mb} MB"
 
 
-if __name__ == "__main__":
+def time_manifests() -> None:
     for count in (100_000, 300_000, 1_000_000):
         with ProcessPoolExecutor(1) as fresh_process:
             print(fresh_process.submit(measure, count).result())

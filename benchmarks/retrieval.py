@@ -3,18 +3,19 @@
 Each case is a process of its own. Its time starts with the features in memory, and its peak includes them.
 """
 
-import argparse
 import json
+import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from benchmarks.processes import MINDREID, run
 
 Figures = dict[str, float]
 
@@ -98,36 +99,9 @@ def search() -> dict[str, Figures]:
         return compare("Search: the top 10 of a million, for 100 queries", "search", features)
 
 
-def start_up() -> Figures:
-    """Whole processes."""
-    found = {}
+def start_up() -> None:
     print("Whole commands")
     with generated(MARKET) as features:
-        commands = {"eval --features": ["eval", "--features", str(features)]} | {
-            f"{name} --help": [name, "--help"] for name in ("eval", "embed", "search", "calibrate", "report")
-        }
-        for name, words in commands.items():
-            began = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "mindreid", *words], check=True, stdout=subprocess.DEVNULL)
-            found[name] = time.perf_counter() - began
-            print(f"  {name:18}{found[name]:5.2f} s")
-    return found
-
-
-def main() -> None:
-    cases = {
-        "evaluation": lambda: evaluation(arguments.torchreid_python),
-        "reranking": lambda: reranking(arguments.torchreid_python, arguments.market_features),
-        **{case.__name__: case for case in (large_reranking, million, search, start_up)},
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))
-    parser.add_argument("--torchreid_python", help="an interpreter that can import torchreid, with Cython")
-    parser.add_argument("--market_features", type=Path, help="re-rank this features file")
-    arguments = parser.parse_args()
-    for name in arguments.cases:
-        cases[name]()
-
-
-if __name__ == "__main__":
-    main()
+        print(f"  {'eval --features':18}{run([*MINDREID, 'eval', '--features', features]).seconds:5.2f} s")
+    for name in re.findall(r"(?m)^    (\w+)", run([*MINDREID, "--help"]).output):
+        print(f"  {name + ' --help':18}{run([*MINDREID, name, '--help']).seconds:5.2f} s")

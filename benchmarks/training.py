@@ -1,89 +1,111 @@
-"""Times train.py beside PyTorch eager float32 on the same batches, loading included. Use an idle machine."""
+"""Times a recipe's `mindreid train` and `Embedder` beside PyTorch, on the same batches, loading included."""
 
-import argparse
 import json
-import os
+import re
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.processes import MINDREID, Finished, run
+from mindreid.checkpoint.model import load_model
 from mindreid.config import load_config
 from mindreid.data.loader import Loader
-from mindreid.data.pedestrians import draw_pedestrians
 from mindreid.training.job import Job, prepare_job
 
-REPO = Path(__file__).parents[1]
-TIMED_STEPS = {"resnet18": 20, "resnet50": 4}
 # MindSpore tunes its thread splits over its first five steps. PyTorch is steady from its second.
-SETTLING_STEPS = {"mindreid": 5, "PyTorch": 2}
+OUR_SETTLING_STEPS, THEIR_SETTLING_STEPS = 5, 2
 
 
-def measure(name: str, command: list[object], metrics: Path) -> float:
-    """Prints a row, and returns the images a second."""
-    began = time.perf_counter()
-    process = subprocess.Popen([str(word) for word in command], cwd=REPO, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{name} failed with status {os.waitstatus_to_exitcode(status)}.")
-    rates = [json.loads(line)["images_per_second"] for line in metrics.read_text().splitlines()]
-    steady = rates[SETTLING_STEPS[name] :]
-    rate = statistics.harmonic_mean(steady)
-    print(
-        f"  {name:9}{rate:7.2f} images/s (steps from {min(steady):.2f} to {max(steady):.2f}), "
-        f"peak {usage.ru_maxrss / 2**20:.1f} GiB, {time.perf_counter() - began:.0f} s for {len(rates)} steps",
-        flush=True,
+@dataclass(frozen=True)
+class Settings:
+    torch_python: str | None
+    modes: Sequence[str]
+    steps: int
+    embedding_batches: Sequence[int]
+    exports: bool
+    overrides: Sequence[str]
+
+
+def _training_line(name: str, rates: list[float], process: Finished, ours: float | None = None) -> float:
+    rate = statistics.harmonic_mean(rates)
+    spread, ratio = (
+        f"{min(rates):.2f} to {max(rates):.2f}",
+        f"; mindreid is {ours / rate:.2f}x" if ours else "",
     )
+    print(f"  train  {name:14}{rate:.2f} images/s ({spread}), {process.peak_gib:.1f} GiB{ratio}", flush=True)
     return rate
 
 
-def torch_job(job: Job, steps: int) -> dict[str, object]:
-    config, loader = job.config, Loader(job.datasets, job.config)
-    return {
-        "backbone": config.model.backbone,
-        "weights": str(job.origin.file),
-        "size": config.data.image_size,
-        "interpolation": config.data.interpolation,
-        "pad": config.augment.pad,
-        "workers": config.data.workers,
-        "paths": [crop.path for crop in loader.crops],
+def _embedding_line(name: str, found: dict, counts: Sequence[int], ours: dict | None = None) -> None:
+    cells = [
+        f"batch {count}: {found[count]:.1f} images/s"
+        + (f" (mindreid is {ours[count] / found[count]:.2f}x)" if ours else "")
+        for count in map(str, counts)
+    ]
+    start = (
+        f"; first result after {found['first']:.1f} s, {found['peak']:.1f} GiB" if "first" in found else ""
+    )
+    print(f"  embed  {name:14}{', '.join(cells)}{start}", flush=True)
+
+
+def _embed(name: str, model: Path, paths: list[str], counts: Sequence[int]) -> dict:
+    process = run(
+        [sys.executable, "-m", "benchmarks.embedding_case", model, list(counts), *paths[: max(counts)]]
+    )
+    found = process.figures() | {"peak": process.peak_gib}
+    _embedding_line(name, found, counts)
+    return found
+
+
+def _save_and_export(job: Job, paths: list[str], counts: Sequence[int]) -> None:
+    model, began = load_model(job.run.path), time.perf_counter()
+    model.save(job.run.path / "copy.safetensors")
+    print(f"  save   {job.run.model.stat().st_size / 1e6:.0f} MB in {time.perf_counter() - began:.2f} s")
+    for kind in ("mindir", "onnx"):
+        file = job.run.path / f"model.{kind}"
+        process = run([*MINDREID, "export", "--checkpoint", job.run.path, "--file_name", file])
+        print(f"  export {kind:14}{process.seconds:.0f} s, {process.peak_gib:.1f} GiB")
+        _embed(kind, file, paths, counts)
+
+
+def compare(recipe: str, data: Path, settings: Settings, scratch: Path) -> None:
+    """From random weights, and past any frozen start."""
+    words = ["model.pretrained=null", "finetune.freeze_epochs=0", "train.log_every=1", "train.evaluate=false"]
+    words += [f"train.max_steps={OUR_SETTLING_STEPS + settings.steps}", *settings.overrides]
+    job, counts = (
+        prepare_job(load_config(Path(recipe), words), [data], scratch / "run"),
+        settings.embedding_batches,
+    )
+    job.check_data()  # so the timed run has seen the dataset before
+    loader, (height, width) = Loader(job.datasets, job.config), job.config.data.image_size
+    paths = [crop.path for crop in loader.crops]
+    print(f"{recipe}, {height}x{width}, batch {job.config.data.batch_size}", flush=True)
+
+    command = [*MINDREID, "train", "--config", recipe, "--data_dir", data, "--output_dir", job.run.path]
+    process = run([*command, "--device_target", "CPU", *words], job.run.metrics)
+    compiling = re.search(r"Compiled in (\d+) s", process.output)[1]
+    print(f"  start  compiled in {compiling} s; first step done after {process.first_write:.0f} s")
+    rates = [json.loads(line)["images_per_second"] for line in job.run.metrics.read_text().splitlines()]
+    our_rate = _training_line("mindreid", rates[OUR_SETTLING_STEPS:], process)
+    ours = _embed("checkpoint", job.run.path, paths, counts) if counts else {}
+
+    batches = [
+        batch.tolist() for _, batch in loader.planner.steps(range(THEIR_SETTLING_STEPS + settings.steps))
+    ]
+    given = {
+        "paths": paths,
         "labels": loader.planner.labels.tolist(),
-        "batches": [batch.tolist() for _, batch in loader.planner.steps(range(steps))],
+        "batches": batches,
+        "embedding_batches": counts,
     }
-
-
-def compare(recipe: str, data: Path, torch_python: str, overrides: list[str], scratch: Path) -> None:
-    path, run = REPO / "configs" / f"{recipe}.yaml", scratch / recipe
-    ours, theirs = (TIMED_STEPS[recipe] + SETTLING_STEPS[name] for name in ("mindreid", "PyTorch"))
-    overrides = [*overrides, f"train.max_steps={ours}", "train.log_every=1", "train.evaluate=false"]
-    job = prepare_job(load_config(path, overrides), [data], run)
-    height, width = job.config.data.image_size
-    print(f"{recipe}, {height}x{width}, batch {job.config.data.batch_size}")
-
-    command = [sys.executable, "train.py", "--config", path, "--data_dir", data, "--output_dir", run]
-    our_rate = measure("mindreid", [*command, "--device_target", "CPU", *overrides], job.run.metrics)
-    case, metrics = scratch / "torch.json", scratch / "torch.jsonl"
-    case.write_text(json.dumps(torch_job(job, theirs)))
-    their_rate = measure("PyTorch", [torch_python, "-m", "benchmarks.torch_training", case, metrics], metrics)
-    print(f"  mindreid is {our_rate / their_rate:.2f}x PyTorch")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--torch_python", required=True, help="an interpreter with torch and torchvision")
-    parser.add_argument("--data_dir", type=Path, help="default: generated pedestrians")
-    parser.add_argument("--recipe", action="append", choices=TIMED_STEPS, help="default: both")
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="such as data.image_size=[384,128]")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        data = arguments.data_dir.resolve() if arguments.data_dir else Path(folder, "data")
-        if not arguments.data_dir:
-            draw_pedestrians(data, 400, 2)
-        for recipe in arguments.recipe or TIMED_STEPS:
-            compare(recipe, data, arguments.torch_python, arguments.overrides, Path(folder))
-
-
-if __name__ == "__main__":
-    main()
+    (scratch / "job.json").write_text(json.dumps(job.config.model_dump(mode="json") | given))
+    for mode in settings.modes if settings.torch_python else ():
+        process = run([settings.torch_python, "-m", "benchmarks.torch_training", scratch / "job.json", mode])
+        _training_line(mode, process.figures()["steps"][THEIR_SETTLING_STEPS:], process, our_rate)
+        if counts:
+            _embedding_line(mode, process.figures(), counts, ours)
+    if settings.exports:
+        _save_and_export(job, paths, counts)

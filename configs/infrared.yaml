@@ -1,12 +1,11 @@
 # Visible-infrared, after AGW (Ye et al.): 8 identities, each with 4 images of each modality.
+base: resnet50.yaml
 data:
   image_size: [288, 144]
   sampler: modality
   ids_per_batch: 8
   images_per_id: 8
 model:
-  backbone: resnet50
-  pretrained: timm/resnet50.tv_in1k
   modality_stems: true
   non_local: true
   pool: gem

@@ -7,6 +7,13 @@ data:
 model:
   backbone: resnet50
   pretrained: timm/resnet50.tv_in1k
+  # Stated, so that a trained model given as model.pretrained does not bring its own.
+  last_stride: 1
+  pool: average
+  parts: none
+  embedding_size: null
+  neck: centred
+  embedding: after
 optimizer:
   name: adam
   lr: 3.5e-4

@@ -76,10 +76,14 @@ def test_positions_stay_at_their_own_size_and_keep_their_axes_at_another():
     [
         ({"model.backbone": "vit_base", "model.pool": "gem"}, "model.pool does not apply to vit_base"),
         ({"model.backbone": "osnet_x1_0", "model.parts": "mgn"}, "model.parts does not apply"),
-        ({"model.drop_path": 0.1}, "model.drop_path does not apply to resnet50"),
+        ({"model.backbone": "dinov2_small", "model.patch_stride": 16}, "skip pixels"),
+        (
+            {"model.backbone": "resnet50", "model.drop_path": 0.1},
+            "model.drop_path does not apply to resnet50",
+        ),
         ({"model.backbone": "vit_base", "data.image_size": [8, 64]}, "patches"),
         ({"model.modality_stems": True}, "needs data.sampler=modality"),
-        ({"finetune.freeze_stages": 6}, "at most 5"),
+        ({"model.backbone": "resnet50", "finetune.freeze_stages": 6}, "at most 5"),
     ],
 )
 def test_keys_that_would_be_ignored_are_refused(values, message):

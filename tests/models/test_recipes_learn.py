@@ -37,7 +37,7 @@ def scaled_down(path):
     words = [
         f"model.backbone={backbone}",
         "model.pretrained=null",
-        "model.last_stride=2",
+        f"model.last_stride={2 if full.model.family == 'resnet' else 1}",
         "data.image_size=[48,24]",
         "data.ids_per_batch=8",
         "data.images_per_id=4",

@@ -167,5 +167,7 @@ def test_imagenet_files_convert_and_start_their_recipes(recipe, backbone, pedest
     )
     job = prepare_job(config, [pedestrians], tmp_path / "run")
     theirs, ours = load_file(job.origin.file), arrays_of(first_encoder(job, Device("CPU")).get_parameters())
-    pairs = {"osnet": ("conv5.conv", "conv5"), "mgn": ("layer4.2.conv3", "branches.2.layer4.2.conv3")}[recipe]
-    np.testing.assert_array_equal(ours[f"backbone.{pairs[1]}.weight"], theirs[f"{pairs[0]}.weight"])
+    pairs = {"osnet": ("fc.0", "reduce"), "mgn": ("layer4.2.conv3", "backbone.branches.2.layer4.2.conv3")}[
+        recipe
+    ]
+    np.testing.assert_array_equal(ours[f"{pairs[1]}.weight"].ravel(), theirs[f"{pairs[0]}.weight"].ravel())

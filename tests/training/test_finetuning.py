@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
 from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import make_config
 from mindreid.data.loader import Loader
@@ -142,3 +143,41 @@ def test_each_stem_gets_its_own_modality_on_every_rank(tmp_path):
     job = prepare_job(config, [manifest], tmp_path / "run", ranks=2)
     planned = Loader(job.datasets, config).planner.epoch(0).ravel()
     assert [job.datasets[0].train[index].modality for index in planned] == ["infrared", "visible"] * 24
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("loss.identity_weight=0", "no loss reaches the neck"),
+        ("finetune.freeze_epochs=2", "never thaw"),
+        ("schedule.flat_epochs=30", "never fall"),
+    ],
+)
+def test_a_run_that_would_only_look_healthy_is_refused(words, message, pedestrians, tmp_path):
+    with pytest.raises(UserError, match=message):
+        prepare_job(tiny_config(words), [pedestrians], tmp_path / "run")
+
+
+def test_held_out_images_need_their_modality_before_training(tmp_path):
+    manifest = draw_in_two_modalities(tmp_path / "data", 6, 2)
+    manifest.write_text(manifest.read_text().replace("visible,gallery", ",gallery"))
+    config = tiny_config("model.modality_stems=true", "data.sampler=modality")
+    with pytest.raises(UserError, match="held-out images too"):
+        prepare_job(config, [manifest], tmp_path / "run")
+
+
+def test_an_imported_transformer_takes_its_own_keys_and_passes_on_its_caveat(pedestrians, tmp_path):
+    config = tiny_config("model.backbone=vit_trial")
+    SavedModel(arrays_of(make_encoder(config, CPU).get_parameters()), config, [], 0).save(
+        tmp_path / "imported"
+    )
+    settings = SMALL | {
+        "model.pretrained": str(tmp_path / "imported"),
+        "model.drop_path": 0.1,
+        "train.evaluate": True,
+    }
+    job = prepare_job(make_config(settings), [pedestrians], tmp_path / "run")
+    job.check_data()
+    assert job.config.model.backbone == "vit_trial"
+    assert UNRECORDED_PICTURES in job.trained_pictures
+    assert UNRECORDED_CAVEAT in job.inspections[0].matching.caveats

@@ -10,6 +10,9 @@ import numpy as np
 from mindreid.config import Config, make_config
 from mindreid.data.samples import Dataset, identities_of
 
+UNRECORDED_PICTURES = 0  # among the hashes of a model that descends from an imported one
+UNRECORDED_CAVEAT = "The model does not record all that it trained on, so that is unchecked."
+
 
 @dataclass(frozen=True)
 class Threshold:

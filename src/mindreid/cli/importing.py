@@ -82,3 +82,7 @@ def run(arguments: Namespace) -> None:
     )
     if arguments.source != "fastreid" and "data.image_size" not in overrides:
         log.info("The file does not record that size. If it trained at another, add data.image_size=[H,W].")
+    if arguments.source == "bot":
+        log.info(
+            "Nor does it record model.last_stride or model.embedding. Unless given, they are 1 and after."
+        )

@@ -107,7 +107,7 @@ class ModelConfig(Section):
 
     def check_keys_agree(self, image_size: tuple[int, int]) -> None:
         takers = {
-            "resnet": ("stem", "ibn", "non_local", "modality_stems", "pool", "parts"),
+            "resnet": ("last_stride", "stem", "ibn", "non_local", "modality_stems", "pool", "parts"),
             "osnet": ("pool", "parts") if self.parts != "mgn" else ("pool",),
             "transformer": ("patch_stride", "drop_path"),
         }
@@ -117,6 +117,8 @@ class ModelConfig(Section):
                     f"model.{key} does not apply to {self.backbone}. Set it to {json.dumps(default)}."
                 )
         if self.family == "transformer":
+            if (self.patch_stride or 0) > (patch := TRANSFORMERS[self.backbone].patch):
+                raise ValueError(f"model.patch_stride above the patches' size, {patch}, would skip pixels.")
             down, across = self.patch_grid(image_size)
             if min(down, across) < 1 or down * across > _MOST_TOKENS:
                 raise ValueError(f"data.image_size must hold from 1 to {_MOST_TOKENS:,} patches.")

@@ -198,9 +198,10 @@ class Config(Section):
             raise ValueError("augment.erase_area must be [least, greatest].")
         if self.model.modality_stems and self.data.sampler != "modality":
             raise ValueError("model.modality_stems needs data.sampler=modality.")
-        self.model.check_keys_agree(self.data.image_size)
+        if "backbone" in self.model.model_fields_set:  # else a trained model may yet say which it is
+            self.model.check_keys_agree(self.data.image_size)
+            self.finetune.check_fits(self.model)
         self.loss.check_something_trains(self.data.images_per_id)
-        self.finetune.check_fits(self.model)
         if self.loss.centre_weight and self.model.parts == "mgn":
             raise ValueError("The centre loss takes one feature an image, and model.parts=mgn gives five.")
         return self

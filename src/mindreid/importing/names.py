@@ -20,9 +20,3 @@ def choose(backbone: str | None, known: Mapping[str, dict[str, Any]], source: st
         given = f"'{backbone}' is not one" if backbone else "The file does not say which it holds"
         raise UserError(f"--source {source} needs a --backbone among {', '.join(known)}. {given}.")
     return {f"model.{key}": value for key, value in known[backbone].items()}
-
-
-def split_off(arrays: Arrays, prefix: str) -> tuple[Arrays, Arrays]:
-    """Those that start with `prefix`, without it, and the rest."""
-    inside = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-    return inside, {name: array for name, array in arrays.items() if not name.startswith(prefix)}

@@ -14,8 +14,9 @@ from mindreid.errors import UserError
 from mindreid.extras import import_extra
 
 _CONVERT = (
-    "import sys, torch; model = torch.load(sys.argv[1], 'cpu', weights_only=False); "
-    "torch.save(model.state_dict(), 'weights.pth')"
+    "import sys, torch; m = torch.load(sys.argv[1], 'cpu', weights_only=False); "
+    "m = m.get('state_dict', m.get('model', m)) if isinstance(m, dict) else m; "
+    "torch.save(m if isinstance(m, dict) else m.state_dict(), 'weights.pth')"
 )
 
 
@@ -34,7 +35,9 @@ def read_pth(path: Path) -> Arrays:
     torch = import_extra("torch", "torch", "mindreid import")
     try:
         with torch.serialization.safe_globals(_numpy_scalars()):
-            stored = torch.load(path, map_location="cpu", weights_only=True)
+            stored = torch.load(
+                path, map_location="cpu", weights_only=True, encoding="latin1"
+            )  # Python 2's too
     except Exception as error:  # a damaged pickle can raise anything
         needed = re.search(r"Unsupported global: GLOBAL (\S+)", str(error))
         if not (isinstance(error, pickle.UnpicklingError) and needed):

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config
-from mindreid.importing.names import Source, choose, split_off
-from mindreid.models.foreign import NORM_RULES, backbone_weights, fold_bias, renamed, without
+from mindreid.importing.names import Source, choose
+from mindreid.models.foreign import backbone_weights, layer_and_neck, split_off, without
 from mindreid.models.shapes import OSNETS
 
 _PLAIN = {"last_stride": 2, "neck": "none"}
@@ -27,13 +25,7 @@ def _convert(arrays: Arrays, config: Config) -> Arrays:
     head, rest = split_off(
         without(arrays, r"^classifier\."), "conv5.layers." if model.parts == "pcb" else "fc."
     )
-    head = renamed(head, [(r"^0\.", "reduce."), (r"^1\.", "neck."), *NORM_RULES])
-    fold_bias(head, "reduce.bias", "neck")
-    if (weight := head.get("reduce.weight")) is not None:
-        head["reduce.weight"] = weight.reshape(1, len(weight), -1)
-    # PCB's stripes share one layer there, and each has its own here.
-    head = {name: np.concatenate([array] * model.part_count) for name, array in head.items()}
-    return backbone_weights(rest, model) | head
+    return backbone_weights(rest, model) | layer_and_neck(head, model)
 
 
 def torchreid_source(backbone: str | None) -> Source:

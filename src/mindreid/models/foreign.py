@@ -66,6 +66,12 @@ def without(arrays: Arrays, pattern: str) -> Arrays:
     return {name: array for name, array in arrays.items() if not re.search(pattern, name)}
 
 
+def split_off(arrays: Arrays, prefix: str) -> tuple[Arrays, Arrays]:
+    """Those that start with `prefix`, without it, and the rest."""
+    inside = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+    return inside, {name: array for name, array in arrays.items() if not name.startswith(prefix)}
+
+
 def fold_bias(arrays: Arrays, bias: str, norm: str) -> None:
     """A bias before a batch normalisation only moves its mean."""
     mean = f"{norm}.moving_mean"
@@ -121,6 +127,24 @@ def _transformer(arrays: Arrays, model: ModelConfig) -> Arrays:
         )
         arrays["tokens.positions"] = others.reshape(side, -1, others.shape[1])
     return arrays
+
+
+def layer_and_neck(head: Arrays, model: ModelConfig) -> Arrays:
+    """From torchreid's sequence of a linear layer and BatchNorm. Each part gets a copy."""
+    head = renamed(
+        without(head, "num_batches_tracked$"), [(r"^0\.", "reduce."), (r"^1\.", "neck."), *NORM_RULES]
+    )
+    fold_bias(head, "reduce.bias", "neck")
+    if (weight := head.get("reduce.weight")) is not None:
+        head["reduce.weight"] = weight.reshape(1, len(weight), -1)
+    return {name: np.concatenate([array] * model.part_count) for name, array in head.items()}
+
+
+def imagenet_weights(arrays: Arrays, model: ModelConfig) -> Arrays:
+    """Without the classifier. OSNet's `fc` is its embedding's layer, which is kept if the recipe has it."""
+    head, rest = split_off(without(arrays, r"^classifier\."), "fc.")
+    fits = "0.weight" in head and (model.embedding_size, model.neck) == (len(head["0.weight"]), "relu")
+    return backbone_weights(rest, model) | (layer_and_neck(head, model) if fits else {})
 
 
 def backbone_weights(arrays: Arrays, model: ModelConfig) -> Arrays:

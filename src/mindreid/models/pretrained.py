@@ -12,7 +12,6 @@ from safetensors.numpy import load_file
 from mindreid.checkpoint.model import checkpoint_steps, find_model
 from mindreid.checkpoint.tensors import Arrays
 from mindreid.errors import UserError
-from mindreid.models.foreign import without
 from mindreid.models.shapes import OSNETS
 
 _HUB_FILE = "model.safetensors"
@@ -74,6 +73,5 @@ def is_our_model(path: Path) -> bool:
 
 
 def read_foreign(path: Path) -> Arrays:
-    """A backbone's weights under another library's names, without its classifier."""
     with _reading(path):
-        return without(load_file(path), r"^(fc|classifier)\.")
+        return load_file(path)

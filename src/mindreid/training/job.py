@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
 from mindreid.config import Config
 from mindreid.data.checks import Inspection, inspect_dataset, leaks_between, refuse_faults
 from mindreid.data.formats import read_dataset
@@ -14,6 +15,7 @@ from mindreid.data.plan import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
 from mindreid.data.splits import class_names, label_shared_names, split_dataset
 from mindreid.errors import UserError, some_of
+from mindreid.training.new_run import check_recipe, check_scored_modalities
 from mindreid.training.origin import Origin, find_origin
 from mindreid.training.run_folder import RunFolder
 
@@ -64,6 +66,8 @@ class Job:
     def _check_origin_has_not_seen_the_test(self) -> None:
         earlier = np.setdiff1d(self.origin.pictures, self._own_pictures)
         for dataset, inspection in zip(self.datasets, self.inspections, strict=True):
+            if UNRECORDED_PICTURES in earlier:
+                inspection.matching.add_caveat(UNRECORDED_CAVEAT)
             if seen := inspection.among(dataset.validation + dataset.query + dataset.gallery, earlier):
                 raise UserError(
                     f"model.pretrained trained on {len(seen):,} of the images that are held out here: "
@@ -129,6 +133,8 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     run = RunFolder(output_dir)
     origin = find_origin(config, run)
     config = origin.fill(config)
+    if not run.has_trained():
+        check_recipe(config)
     _check_shares(config, ranks)
     if len({source.resolve() for source in sources}) < len(sources):
         raise UserError("The same --data_dir is given twice.")
@@ -143,5 +149,7 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     _check_identities(job, ranks)
     for dataset in datasets:
         check_sampler(dataset, config.data)
+    if config.model.modality_stems and job.is_scored:
+        check_scored_modalities(datasets)
     job.run.check_continues(config, datasets)
     return job

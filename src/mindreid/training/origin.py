@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mindreid.checkpoint.card import UNRECORDED_PICTURES
 from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import Config, make_config
 from mindreid.config.model import NETWORK_KEYS
@@ -48,4 +49,6 @@ def find_origin(config: Config, run: RunFolder) -> Origin:
     if not is_our_model(file):
         return Origin(file)
     earlier = SavedModel.read(file)
-    return Origin(file, {key: earlier.config.flat()[key] for key in _INHERITED}, earlier.pictures)
+    keys = _INHERITED + ("data.sampler",) * earlier.config.model.modality_stems
+    pictures = earlier.pictures if earlier.identities else np.array([UNRECORDED_PICTURES], np.int64)
+    return Origin(file, {key: earlier.config.flat()[key] for key in keys}, pictures)

@@ -5,10 +5,11 @@ import re
 
 from mindreid.checkpoint.model import SavedModel
 from mindreid.checkpoint.tensors import Arrays
+from mindreid.config import Config
 from mindreid.config.model import HEAD_KEYS
 from mindreid.device.session import Device
 from mindreid.models.encoder import Encoder, load_weights
-from mindreid.models.foreign import backbone_weights
+from mindreid.models.foreign import imagenet_weights
 from mindreid.models.pretrained import is_our_model, read_foreign
 from mindreid.models.weights import arrays_of
 from mindreid.training.job import Job
@@ -35,11 +36,14 @@ def first_encoder(job: Job, device: Device) -> Encoder:
     if is_our_model(file):
         earlier = SavedModel.read(file)
         given, mend = earlier.weights, "Leave the model's keys out of the recipe, and it takes that model's."
+        inherited, defaults = job.config.flat(), Config().flat()
+        kept = [key for key, value in job.origin.settings.items() if defaults[key] != value == inherited[key]]
+        log.info("Starting from %s. %s", file, " ".join(f"{key}={inherited[key]}" for key in kept))
         if changed := [key for key in HEAD_KEYS if getattr(model, key) != getattr(earlier.config.model, key)]:
             log.info("model.%s differs from the trained model's, so only its backbone is kept.", changed[0])
             given = {name: array for name, array in given.items() if name.startswith("backbone.")}
     else:
-        given = backbone_weights(read_foreign(file), model)
+        given = imagenet_weights(read_foreign(file), model)
         mend = "docs/recipes.md lists the weights for each backbone."
     complaint = (
         f"The weights in model.pretrained={model.pretrained} do not fit model.backbone={model.backbone}"
