@@ -80,7 +80,8 @@ def assert_same_run(run, reference, tolerance):
     state = final_state(run)
     for name, expected in final_state(reference).items():
         if name.startswith("accum."):
-            assert np.linalg.norm(state[name] - expected) < 2e-2 * np.linalg.norm(expected), name
+            # The floor is for gradients that are 0 but for rounding, as an attention key's bias has.
+            assert np.linalg.norm(state[name] - expected) < 2e-2 * np.linalg.norm(expected) + 1e-6, name
         else:
             np.testing.assert_allclose(state[name], expected, rtol=0, atol=tolerance, err_msg=name)
 
@@ -91,3 +92,16 @@ def real_data(name):
     if not path.exists():
         pytest.skip(f"{name} is not in MINDREID_TEST_DATA")
     return path
+
+
+# Between them, every kind of backbone, head and loss. They are words for `tiny_config`.
+NETWORKS = {
+    "parts": "model.parts=mgn model.ibn=true model.non_local=true model.pool=gem model.embedding_size=16 "
+    "model.modality_stems=true data.sampler=modality model.classifier=arcface loss.focal_weight=1 "
+    "loss.weighted_triplet_weight=1 loss.pair_weight=1 finetune.average=0.5",
+    "transformer": "model.backbone=vit_trial model.patch_stride=6 model.drop_path=0.3 "
+    "loss.centre_weight=5e-4 model.classifier=circle model.classifier_scale=8 loss.circle_weight=0.1 "
+    "finetune.freeze_stages=2",
+    "osnet": "model.backbone=osnet_x0_25 model.parts=pcb model.stripes=2 model.pool=average_max "
+    "loss.unit_triplet_weight=1 finetune.freeze_stages=3",
+}

@@ -68,7 +68,7 @@ def test_saved_features_score_as_the_checkpoint_does(pedestrians):
     assert run("eval --features f.npz --rerank --json saved") == 0
     assert numbers_in("saved") == pytest.approx(numbers_in("direct"), abs=5e-3)
     assert read("saved")["model"] == read("direct")["model"] == read_card("run").fingerprint
-    assert "does not record what it trained on" in read("saved")["caveats"][0]
+    assert "does not record all that it trained on" in read("saved")["caveats"][0]
 
 
 def test_flip_averages_the_mirror_image_and_says_so(capsys):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from mindreid.data.pedestrians import draw_in_two_modalities
 from tests.launch.jobs import on_ranks, script, succeeds
-from tests.support import assert_same_run, metrics, numbers_in, train_words
+from tests.support import NETWORKS, assert_same_run, metrics, numbers_in, train_words
 
 # At a larger rate, one ReLU that rounding tips over moves the loss by more than 1e-4.
 SGD = ["optimizer.name=sgd", "optimizer.lr=5e-5", "train.max_steps=5", "data.image_size=[64,32]"]
@@ -60,3 +61,20 @@ def test_mining_or_statistics_on_each_rank_gives_another_model(pedestrians, alon
     local, whole = metrics(Path("global_mining"))[0], metrics(alone["native"])[0]
     assert local["identity_loss"] == pytest.approx(whole["identity_loss"], abs=1e-4)
     assert local["triplet_loss"] < whole["triplet_loss"]
+
+
+@pytest.mark.slow
+def test_every_kind_of_network_trains_alike_on_two_ranks_and_in_mixed_precision(tmp_path):
+    data = draw_in_two_modalities(tmp_path / "data", 11, 2)
+    short = {name: [*QUIET, "train.max_steps=2", *words.split()] for name, words in NETWORKS.items()}
+    mixed = {
+        f"mixed {name}": [*words, "train.precision=mixed", "train.loss_scale=8"]
+        for name, words in short.items()
+    }
+    train_variants(1, data, short | mixed)
+    train_variants(2, data, {f"two {name}": [*words, SHARDED] for name, words in short.items()})
+    for name in NETWORKS:
+        assert_same_run(Path(f"two {name}"), Path(name), 1e-3)
+        half, full = metrics(Path(f"mixed {name}")), metrics(Path(name))
+        assert half[-1]["skipped_steps"] == 0
+        assert half[0]["loss"] == pytest.approx(full[0]["loss"], rel=2e-2)

@@ -55,7 +55,7 @@ def test_freezing_thawing_averaging_and_centres(pedestrians, tmp_path):
         expected = decay * expected + (1 - decay) * state["neck.gamma"]
     np.testing.assert_allclose(learner.weights()["neck.gamma"], expected, rtol=1e-6)
 
-    # SGD at 0.5 on the unweighted mean squared distance takes a centre, seen twice in 8, a quarter of the way.
+    # SGD at 0.5 on the unweighted loss takes a centre, seen twice in 8 images, a quarter of the way.
     label, moved = batches[0].labels[0], history[1]["centres"] - history[0]["centres"]
     target = history[0]["centres"][label] + 4 * moved[label]
     assert target.min() > -1e-4, "it heads for a mean of features, which follow a ReLU"

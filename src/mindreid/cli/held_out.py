@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mindreid.checkpoint.card import ModelCard
+from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES, ModelCard
 from mindreid.config import Config, make_config, parse_overrides
 from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.formats import read_dataset
@@ -54,8 +54,8 @@ def _check_unseen(card: ModelCard, dataset: Dataset, config: Config, inspection:
         if not dataset.published:
             raise UserError(f"{finding}\nRemove them, or give the run's own split.csv as --data_dir.")
         inspection.matching.add_caveat(finding)
-    if not card.identities:
-        inspection.matching.add_caveat("The model does not record what it trained on, so that is unchecked.")
+    if not card.identities or UNRECORDED_PICTURES in card.pictures:
+        inspection.matching.add_caveat(UNRECORDED_CAVEAT)
 
 
 @dataclass(frozen=True)

@@ -28,12 +28,11 @@ _SWITCH, _OFF = {False: False, True: True}, {False: False}
 
 
 class _Loader(yaml.SafeLoader):
-    pass
+    def construct_tuple(self, node: Any) -> list[Any]:
+        return self.construct_sequence(node)
 
 
-_Loader.add_constructor(
-    "tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node)
-)
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_tuple)
 
 
 def _flat(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

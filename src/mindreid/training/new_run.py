@@ -13,7 +13,7 @@ def check_recipe(config: Config) -> None:
     is_reached = loss.identity_weight or loss.focal_weight or loss.features == "after"
     if has_head and model.embedding == "after" and not is_reached:
         raise UserError(
-            "With loss.identity_weight=0, no loss reaches the neck, and weight decay would erase the embedding. "
+            "With loss.identity_weight=0, no loss reaches the neck, and weight decay would erase it. "
             "Set loss.features=after, or model.embedding=before."
         )
     waits = {"finetune.freeze_epochs": (config.finetune.freeze_epochs, "the backbone would never thaw")}
