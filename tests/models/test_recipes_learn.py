@@ -49,6 +49,8 @@ def scaled_down(path):
         f"schedule.flat_epochs={min(full.schedule.flat_epochs, 2)}",
         f"finetune.freeze_epochs={min(full.finetune.freeze_epochs, 0.2)}",
     ]
+    if full.model.family == "transformer":  # a gentle rate is for pretrained weights
+        words.append("finetune.backbone_lr=1")
     return load_config(path, words)
 
 

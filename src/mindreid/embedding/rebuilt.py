@@ -20,7 +20,7 @@ _WEIGHTS_A_PIXEL = 32  # for each image in the batch
 def _cpu_batch_sizes(model: SavedModel, config: Config) -> list[int]:
     """A small batch stays in the cache, but each batch reads all the weights. This balances the two."""
     weights_a_pixel = sum(array.size for array in model.weights.values()) / math.prod(config.data.image_size)
-    largest = 2 ** round(math.log2(np.clip(weights_a_pixel / _WEIGHTS_A_PIXEL, 4, 64)))
+    largest = 2 ** round(math.log2(np.clip(weights_a_pixel / _WEIGHTS_A_PIXEL, 8, 64)))
     return [size for size in COMPILED_BATCH_SIZES if 2 * size < largest] + [largest]
 
 
