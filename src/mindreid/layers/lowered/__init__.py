@@ -1,5 +1,7 @@
 """The lowered form: NHWC float32 layers built from Gather and MatMul, the operators that are fast on CPU."""
 
+from dataclasses import dataclass
+
 from mindspore import nn
 
 from mindreid.layers.base import Layers
@@ -13,13 +15,18 @@ from mindreid.layers.lowered.winograd import WinogradConvolution
 from mindreid.layers.norm import MomentNorm
 from mindreid.layers.space import Space
 
+_WIDE = 256
 
+
+@dataclass
 class LoweredLayers(Layers):
+    one_image: bool = False  # too few tiles to repay a wide layer's Winograd filters, of four times the size
+
     def space(self) -> Space:
         return self.shared(ChannelsLast)
 
     def convolution(self, outputs: int, size: int, stride: int, padding: int) -> nn.Cell:
-        if (size, stride, padding) == (3, 1, 1):
+        if (size, stride, padding) == (3, 1, 1) and not (self.one_image and outputs >= _WIDE):
             return self.shared(WinogradConvolution)
         return self.shared(DirectConvolution, size, stride, padding)
 
