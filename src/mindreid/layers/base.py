@@ -18,7 +18,7 @@ from mindreid.layers.units import Convolve, Dense, InstanceBatchNorm, InstanceNo
 class Layers(ABC):
     """Makes layers of one form. Parameters have the same names and shapes in every form."""
 
-    rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     ranks: Ranks = ALONE  # those that share normalisation statistics
     half: bool = False  # float16 activations over float32 parameters, in the native form
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
