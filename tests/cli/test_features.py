@@ -60,6 +60,16 @@ def test_takes_labels_as_text_or_as_matlab_saves_them(spell):
     assert scores(**changes, query_features=CASE.query[..., None, None])["mAP"] == scores()["mAP"]
 
 
+@pytest.mark.parametrize("pad", [np.char.ljust, np.char.rjust])
+def test_names_padded_to_another_width_on_each_side_are_the_same_names(pad):
+    changes = {
+        key: pad(values.astype(str), 2 if key.startswith("query") else 5)
+        for key, values in ARRAYS.items()
+        if "features" not in key
+    }
+    assert scores(**changes)["mAP"] == scores()["mAP"]
+
+
 def test_drops_junk_and_never_lets_an_image_find_itself():
     junk = {"features": CASE.query, "ids": np.full(25, -1), "cameras": np.zeros(25, int)}
     changes = {

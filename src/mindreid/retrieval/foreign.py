@@ -1,6 +1,7 @@
 """Another framework's features, which do not say whether an image is on both sides."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,16 @@ from mindreid.errors import UserError, some_of
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.labels import Split
 from mindreid.retrieval.sides import Side
+
+
+def _unpadded(side: Side) -> Side:
+    """MATLAB pads each array's names with spaces to its longest, so the two sides would differ."""
+    stripped = {
+        name: np.char.strip(column)
+        for name in ("identities", "cameras", "sequences")
+        if (column := getattr(side.labels, name)) is not None and column.dtype.kind == "U"
+    }
+    return Side(side.vectors, replace(side.labels, **stripped))
 
 
 def _without_junk(side: Side) -> Side:
@@ -46,6 +57,7 @@ def _finding_themselves(query: Side, gallery: Side) -> int:
 
 def foreign_features(query: Side, given: Side, unused: list[str]) -> Features:
     """Identity -1 is junk, as in Market-1501."""
+    query, given = _unpadded(query), _unpadded(given)
     caveats, gallery = [], _without_junk(given)
     if unused and query.labels.cameras is None:
         caveats.append(f"Not used: {some_of(unused)}. Cameras belong in query_cameras and gallery_cameras.")
