@@ -23,17 +23,16 @@ from tests.support import metrics
 pytestmark = pytest.mark.slow
 
 TEST_IDENTITIES = 40
-SMALLEST = {
-    "resnet": ("resnet10", 3),
-    "osnet": ("osnet_x0_25", 16),
-    "transformer": ("vit_trial", 12),
-}  # with epochs
+# A backbone of each family, and the epochs that it needs.
+SMALLEST = {"resnet": ("resnet10", 3), "osnet": ("osnet_x0_25", 16), "transformer": ("vit_trial", 12)}
 
 
 def scaled_down(path):
     """A small network from random weights, for a few epochs. All that makes the recipe what it is stays."""
     full = load_config(path)
     backbone, epochs = SMALLEST[full.model.family]
+    if full.model.modality_stems:  # two stems from random weights must first learn to agree
+        epochs *= 2
     words = [
         f"model.backbone={backbone}",
         "model.pretrained=null",
