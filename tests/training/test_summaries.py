@@ -6,6 +6,9 @@ import os
 import socket
 import subprocess
 import time
+from contextlib import closing
+from dataclasses import replace
+from types import SimpleNamespace
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
@@ -13,6 +16,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import mindspore as ms
 import psutil
 import pytest
+from mindspore.train.lineage_pb2 import LineageEvent
 from mindspore.train.summary_pb2 import Event
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -80,6 +84,19 @@ def test_tensorboard_reads_the_run(run):
     ]
     assert Image.open(io.BytesIO(board.Images("batch")[0].encoded_image_string)).size == (8 * 18, 34)
     assert b"resnet10" in b"".join(board.PluginTagToContent("hparams").values())
+
+
+def test_summaries_resume_whatever_their_numbers(pedestrians, tmp_path):
+    """Read as another kind of event, the bytes of some numbers are invalid."""
+    job = prepare_job(tiny_config("train.tensorboard=true"), [pedestrians], tmp_path)
+    for count in (1, 150, 10_390):
+        job = replace(job, datasets=[SimpleNamespace(train=range(count))])
+        for start in (0, 1):
+            with closing(Summaries(job, start, Device("CPU").ranks)) as summaries:
+                summaries.log({"step": start + 1, "loss": count / 7})
+        (path,) = tmp_path.glob("*_lineage")
+        last = LineageEvent.FromString(list(read_events(path))[-1])
+        assert (last.step, last.train_lineage.train_dataset.train_dataset_size) == (2, count)
 
 
 def test_summaries_can_be_turned_off(pedestrians, tmp_path):

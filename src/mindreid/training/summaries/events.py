@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from mindspore._c_expression import EventWriter_
-from mindspore.train.summary_pb2 import Event
 
 _HEADER, _FOOTER = struct.Struct("<QI"), 4  # the length and its checksum; the event's checksum
 
@@ -24,17 +23,14 @@ def read_events(path: Path) -> Iterator[bytes]:
             yield file.read(length + _FOOTER)[:length]
 
 
-def _step_of(event: bytes) -> int:
-    return int(Event.FromString(event).step)  # every kind of event has its step in this field
-
-
 class EventFile:
     """Takes over from the run's earlier file, with its events up to `start`, so that a curve is one line.
 
-    The viewers order files by the time in their names, and read anew when one disappears.
+    `message` is the events' protobuf class. The viewers order files by the time in their names, and read
+    anew when one disappears.
     """
 
-    def __init__(self, folder: Path, prefix: str, suffix: str, start: int) -> None:
+    def __init__(self, folder: Path, prefix: str, suffix: str, message: Any, start: int) -> None:
         name = re.compile(rf"{re.escape(prefix)}(\d+){re.escape(suffix)}")
         earlier = {int(found[1]): path for path in folder.iterdir() if (found := name.fullmatch(path.name))}
         path = folder / f"{prefix}{max(int(time.time()), max(earlier, default=0) + 1)}{suffix}"
@@ -44,7 +40,7 @@ class EventFile:
         self._writer, self.is_empty = EventWriter_(os.fsencode(path)), True
         # The oldest, for a second file is a copy that was interrupted.
         for event in read_events(earlier[min(earlier)]) if earlier and start else ():
-            if _step_of(event) <= start:
+            if message.FromString(event).step <= start:
                 self._writer.Write(event)
                 self.is_empty = False
         self._writer.Flush()

@@ -49,8 +49,8 @@ def _training(job: Job, ranks: int, loss: float) -> LineageEvent:
 class MindInsight:
     def __init__(self, job: Job, start: int, ranks: int) -> None:
         self._job, self._ranks, self._scores = job, ranks, dict[str, float]()
-        self._curves = EventFile(job.run.path, _PREFIX, "_MS", start)
-        self._lineage = EventFile(job.run.path, _PREFIX, "_lineage", start)
+        self._curves = EventFile(job.run.path, _PREFIX, "_MS", Event, start)
+        self._lineage = EventFile(job.run.path, _PREFIX, "_lineage", LineageEvent, start)
         self._last_loss: tuple[int, float] | None = None
         if self._curves.is_empty:
             self._curves.write(Event(version="MindSpore.Event:1"))

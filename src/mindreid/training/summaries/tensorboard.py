@@ -20,7 +20,7 @@ def _shown(value: object) -> float | str:
 
 class TensorBoard:
     def __init__(self, job: Job, start: int) -> None:
-        self._file = EventFile(job.run.path, "events.out.tfevents.", ".mindreid", start)
+        self._file = EventFile(job.run.path, "events.out.tfevents.", ".mindreid", Event, start)
         if self._file.is_empty:
             recipe = {key: _shown(value) for key, value in job.config.flat().items()}
             self._file.write(Event(file_version="brain.Event:2"))
