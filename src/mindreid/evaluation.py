@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mindreid.checkpoint.card import ModelCard
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.images import Crop
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset

@@ -1,6 +1,5 @@
-"""Reading the text that users save, and writing so that a crash or a full disk leaves the old file whole."""
+"""Writes files so that a crash or a full disk leaves the old file whole."""
 
-import math
 import os
 import re
 import tempfile
@@ -8,18 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from charset_normalizer import from_path
-
 from mindreid.errors import UserError
-
-
-def read_text(path: Path, most_bytes: int) -> str:
-    if path.stat().st_size > most_bytes:
-        raise UserError(f"{path} is over the limit of {most_bytes // 2**20:,} MB.")
-    match = from_path(path, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=math.inf).best()
-    if match is None:
-        raise UserError(f"{path} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8 text or 'CSV UTF-8'.")
-    return str(match)
 
 
 def flush_to_disk(path: Path) -> None:

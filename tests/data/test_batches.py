@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.config.schema import AugmentConfig, DataConfig
+from mindreid.config.data import DataConfig
+from mindreid.config.schema import AugmentConfig
 from mindreid.data.augment import DRAWS, augment
 from mindreid.data.colour import COLOUR_DRAWS, recolour
 from mindreid.data.formats import read_dataset

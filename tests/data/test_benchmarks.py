@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.formats import read_dataset
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Sample, cameras_of, identities_of

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data import cache
 from mindreid.data.cache import ImageCache
 from mindreid.data.formats import read_dataset

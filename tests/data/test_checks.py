@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data import facts
 from mindreid.data.checks import inspect_dataset
 from mindreid.data.formats import read_dataset

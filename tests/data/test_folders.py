@@ -1,6 +1,6 @@
 import pytest
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Sample, identities_of
 from mindreid.errors import UserError

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.images import Crop, load_image, upright_size
 from mindreid.errors import UserError
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.samples import Dataset, Sample, identities_of
 from mindreid.data.splits import class_names, scored_part, split_dataset, split_unseen
 from mindreid.errors import UserError

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from mindreid.config.schema import Config
 from mindreid.config.shipped import find_recipe
 from mindreid.errors import UserError
-from mindreid.files import read_text
+from mindreid.text import read_text
 
 _MOST_BYTES = 2**20
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.facts import stamp_of
 from mindreid.data.images import Crop, load_image
 

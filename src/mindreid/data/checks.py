@@ -9,7 +9,7 @@ from itertools import permutations
 
 import numpy as np
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.facts import Facts, examine_files
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset, Sample, cameras_of, identities_of

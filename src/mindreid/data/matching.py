@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.samples import Dataset, Sample
 from mindreid.retrieval.labels import Labels, Split
 from mindreid.retrieval.protocols import Matches, Protocol

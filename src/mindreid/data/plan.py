@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.samples import MODALITIES, Dataset, identities_of
 from mindreid.errors import UserError, some_of
 

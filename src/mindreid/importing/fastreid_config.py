@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from mindreid.errors import UserError
-from mindreid.files import read_text
 from mindreid.models.shapes import OSNETS
+from mindreid.text import read_text
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.images import Crop, load_image
 from mindreid.errors import UserError
 

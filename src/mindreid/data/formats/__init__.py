@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.formats.benchmarks import read_benchmark
 from mindreid.data.formats.folders import read_folders
 from mindreid.data.formats.manifest import read_manifest

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mindreid.config.schema import DataConfig
+from mindreid.config.data import DataConfig
 from mindreid.data.formats.sysu_draws import official_draws
 from mindreid.data.formats.tree import images_below, subfolders
 from mindreid.data.samples import Dataset, Sample

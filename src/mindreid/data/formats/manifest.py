@@ -16,7 +16,7 @@ from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, assemble
 from mindreid.data.images import Box
 from mindreid.data.samples import Dataset, Sample
 from mindreid.errors import UserError, some_of
-from mindreid.files import read_text
+from mindreid.text import read_text
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,58 @@
+"""The `data` section of a recipe."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from mindreid.config.section import Fraction, Natural, Section, Side
+
+FOLDER_LEVELS = ("identity", "camera", "sequence", "modality", "ignore")
+
+
+class DataConfig(Section):
+    image_size: tuple[Side, Side] = (256, 128)
+    """Height and width that every image is resized to."""
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    """Pillow's filter for resizing."""
+    ids_per_batch: Annotated[int, Field(ge=2, le=16384)] = 16
+    """Distinct identities in a batch, over all ranks."""
+    images_per_id: Annotated[int, Field(ge=1, le=1024)] = 4
+    """Images of each identity in a batch. An identity with fewer repeats some."""
+    sampler: Literal["identity", "camera", "modality"] = "identity"
+    """`camera` draws an identity's images from its cameras in turn, and `modality` half from each."""
+    folders: str | None = None
+    """What each level of a deeper tree means, such as `identity/sequence`."""
+    variant: str | int | None = None
+    """CUHK03-NP's `detected` or `labeled`, VehicleID's test size (800), or RegDB's trial (1)."""
+    test_fraction: Fraction = 0.25
+    """Share of the identities held out for the test, when the data has no split."""
+    validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0
+    """Share of the training identities held out for validation."""
+    split_seed: Natural = 0
+    """Chooses the identities for both."""
+    train_on_all: bool = False
+    """Trains on the test images too, which leaves no test to score."""
+    score_on: Literal["auto", "test", "validation"] = "auto"
+    """`auto` scores a run on its validation split if it has one, and `eval.py` on the test split."""
+    match_same_camera: bool = False
+    """Counts an image from the query's own camera as a match."""
+    workers: Annotated[int, Field(ge=0, le=256)] = 2
+    """Threads that prepare batches ahead, on each rank. They never change a result."""
+    cache_mb: Natural = 16384
+    """Room in the temporary folder for decoded training images, shared by the ranks of a host."""
+
+    @property
+    def batch_size(self) -> int:
+        return self.ids_per_batch * self.images_per_id
+
+    @field_validator("folders")
+    @classmethod
+    def _names_levels(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        levels = [level.strip() for level in text.lower().replace("\\", "/").strip("/").split("/")]
+        if "identity" not in levels or not set(levels) <= set(FOLDER_LEVELS):
+            raise ValueError(
+                f"each level must be one of {', '.join(FOLDER_LEVELS)}, and one must be identity"
+            )
+        return "/".join(levels)
