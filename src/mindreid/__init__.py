@@ -1,6 +1,7 @@
 """Re-identification with MindSpore. Importing this package does not import MindSpore."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -8,6 +9,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = ["Embedder"]
+
+# These libraries report their use to their makers unless told not to, and read this when they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -25,7 +25,8 @@ ARRAYS = {
 
 def run(*words, **changes):
     np.savez("f.npz", **{key: values for key, values in (ARRAYS | changes).items() if values is not None})
-    return main(["eval", "--features", "f.npz", "--json", "s", *words])
+    usual = {"--features": "f.npz", "--json": "s"}
+    return main(["eval", *(f"{flag}={name}" for flag, name in usual.items() if flag not in words), *words])
 
 
 def scores(*words, **changes):
@@ -145,3 +146,38 @@ def test_imports_nothing_slow():
     assert not {"mindspore", "pydantic", "scipy"} & set(imported.split())
     assert "numpy" in imported.split()
     assert "numpy" not in succeeded(run_python("-X", "importtime", REPO / "eval.py", "--help")).stderr.split()
+
+
+@pytest.mark.parametrize(
+    ("key", "kind", "shape"),
+    [
+        ("query_features", "<f4", (10**9, 10**4)),
+        ("gallery_features", "<f4", (10**30, 2)),
+        ("gallery_features", "<f4", (-1, -(10**12))),
+        ("query_ids", "<U0", (10**12,)),
+        ("query_ids", "<i8", (10**12, 0)),
+        ("query_cameras", "<U500000000", (9,)),
+    ],
+)
+def test_an_array_that_claims_more_than_it_holds_is_refused(key, kind, shape, capsys):
+    np.savez("f.npz", **{name: values for name, values in ARRAYS.items() if name != key})
+    with ZipFile("f.npz", "a") as archive, archive.open(f"{key}.npy", "w") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": kind, "fortran_order": False, "shape": shape})
+    assert main(["eval", "--features", "f.npz"]) == 2
+    assert "claims the shape" in capsys.readouterr().err
+
+
+def test_a_file_that_unpacks_to_more_than_the_memory_is_refused(monkeypatch, capsys):
+    monkeypatch.setattr("mindreid.retrieval.storage.memory_limit", lambda: 2**20)
+    np.savez_compressed("f.npz", **ARRAYS | {"query_features": np.zeros((2**10, 2**10), np.float32)})
+    assert main(["eval", "--features", "f.npz"]) == 2
+    assert "unpacks to" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "about",
+    ["[1]", "{}", '{"origin": 1, "split": {}}', '{"origin": {}, "split": {"a": 1}}', "[" * 10**5],
+    ids=range(5),
+)
+def test_a_damaged_description_is_refused(about):
+    assert run(mindreid=np.array(about)) == 2

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -200,16 +201,16 @@ class CentredOverTheBatch(ms.nn.Cell):
         return 0.5 * rows + 0.5 * rows.mean(0, keep_dims=True)
 
 
-def test_a_wrong_export_leaves_the_old_file(model, tmp_path, monkeypatch):
+def test_a_wrong_export_leaves_the_old_file(model, files, tmp_path, monkeypatch):
     def spoiled(*arguments):
         cell, dimensions = mindir.deployed_cell(*arguments)
         return CentredOverTheBatch(cell), dimensions
 
     monkeypatch.setattr(writing, "deployed_cell", spoiled)
-    (tmp_path / "a.onnx").write_text("old")
+    shutil.copy(files["ONNX"], tmp_path / "a.onnx")
     with pytest.raises(RunError, match=r"In a batch of 2.*No file was written"):
         writing.export_model(model, tmp_path / "a.onnx", "ONNX")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [files["ONNX"].read_bytes()]
 
 
 @pytest.mark.parametrize(
@@ -234,3 +235,12 @@ def test_what_a_file_cannot_do_is_refused(files, tmp_path):
         open_embedder(files["ONNX"], tiny_config("data.image_size=[64,32]"))
     with pytest.raises(UserError, match="runs on the CPU"):
         open_embedder(files["ONNX"], device_target="Ascend")
+
+
+def test_no_room_for_a_mindirs_temporary_copy_is_named(files, pedestrians):
+    """A cap on the size of files stands in for a full folder."""
+    words = ["embed", "--checkpoint", files["MINDIR"], "--images", pedestrians / "query", "--output", "f.npz"]
+    result = run_python(
+        "-m", "mindreid", *words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+    )
+    assert (result.returncode, "TMPDIR" in result.stderr, "Traceback" in result.stderr) == (1, True, False)

@@ -9,7 +9,7 @@ from mindreid.data.checks import inspect_dataset, refuse_faults
 from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Dataset, cameras_of, identities_of
 from mindreid.data.splits import split_dataset
-from mindreid.files import prepare_output, write_text
+from mindreid.outputs import DATA_JSON
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,7 @@ def run(arguments: Namespace) -> None:
     data = (
         load_config(arguments.config, words) if arguments.config else make_config(parse_overrides(words))
     ).data
-    if arguments.json:
-        prepare_output(arguments.json)
+    DATA_JSON.claim(arguments.json)
     dataset = split_dataset(read_dataset(arguments.data_dir, data), data)
     counts = _counts(dataset)
     log.info("%-12s%12s%12s%12s", "split", "images", "identities", "cameras")
@@ -49,6 +48,6 @@ def run(arguments: Namespace) -> None:
         log.info("Note: %s", note)
     if arguments.json:
         report = counts | {"protocol": protocol, "notes": notes, "faults": inspection.faults}
-        write_text(arguments.json, json.dumps(report, indent=2, ensure_ascii=False) + "\n")
+        DATA_JSON.write_text(arguments.json, json.dumps(report, indent=2, ensure_ascii=False) + "\n")
     refuse_faults(inspection.faults, most=None)
     log.info("No faults.")

@@ -15,6 +15,7 @@ from mindreid.embedding import Embedder
 from mindreid.errors import UserError
 from mindreid.evaluation import embed_split, evaluate
 from mindreid.models.weights import arrays_of
+from mindreid.outputs import claim_folder
 from mindreid.report.page import write_page
 from mindreid.report.runs import read_runs
 from mindreid.training.job import prepare_job
@@ -45,6 +46,7 @@ RECIPE = {
 
 def run(arguments: Namespace) -> None:
     folder = arguments.output_dir or Path("demo", time.strftime("%Y%m%d-%H%M%S"))
+    claim_folder(folder)
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty. Give the demo a new --output_dir.")
     config = make_config(RECIPE)

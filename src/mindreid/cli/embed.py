@@ -5,13 +5,12 @@ from argparse import Namespace
 
 from mindreid.cli.held_out import RESIZING_KEYS, RUNNING_KEYS, find_held_out, running_config, start_embedder
 from mindreid.cli.loose_images import crops_of, find_images, require_modality
-from mindreid.cli.outputs import claim_output
 from mindreid.config import parse_overrides
 from mindreid.embedding import read_card
 from mindreid.errors import UserError
 from mindreid.evaluation import embed_images, origin_of
 from mindreid.retrieval.sides import Side
-from mindreid.retrieval.storage import FILE_MARK, write_features, write_gallery
+from mindreid.retrieval.storage import FEATURES, claim_features, write_features, write_gallery
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +20,7 @@ def _embed_images(arguments: Namespace) -> None:
     config = running_config(card, parse_overrides(arguments.overrides), RESIZING_KEYS + RUNNING_KEYS)
     require_modality(card, arguments.modality, "--modality")
     images = find_images(arguments.images)
+    claim_features(arguments.output, len(images))
     embedder = start_embedder(arguments.checkpoint, config, arguments)
     vectors = embed_images(embedder, crops_of(images), arguments.modality, arguments.flip)
     origin = origin_of(embedder.card, config.data, arguments.flip)
@@ -31,11 +31,14 @@ def _embed_images(arguments: Namespace) -> None:
 def _embed_split(arguments: Namespace) -> None:
     if arguments.modality:
         raise UserError("--modality is for --images. A dataset gives each image's own.")
-    if features := find_held_out(arguments.checkpoint, arguments).embed(arguments, arguments.flip):
+    held_out = find_held_out(arguments.checkpoint, arguments)
+    split = held_out.matching.split
+    claim_features(arguments.output, len(split.query) + len(split.gallery or ()))
+    if features := held_out.embed(arguments, arguments.flip):
         write_features(arguments.output, features)
         log.info("Wrote %s: the %s split, for `mindreid eval`.", arguments.output, features.split.name)
 
 
 def run(arguments: Namespace) -> None:
-    claim_output(arguments.output, FILE_MARK)
+    FEATURES.claim(arguments.output)
     (_embed_images if arguments.images else _embed_split)(arguments)

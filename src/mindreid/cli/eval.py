@@ -4,9 +4,8 @@ import logging
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
-from mindreid.cli.outputs import claim_json
 from mindreid.errors import UserError
-from mindreid.files import write_text
+from mindreid.outputs import SCORES_JSON
 from mindreid.retrieval.choices import Expansion, Method, Reranking
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.scoring import score
@@ -48,7 +47,7 @@ def prepare(arguments: Namespace) -> "HeldOut":
         raise UserError("--checkpoint needs --data_dir, the images to score it on.")
     if _method(arguments).metric != "cosine":
         raise UserError("A model's embeddings have unit length, so --metric is only for --features.")
-    claim_json(arguments.json)
+    SCORES_JSON.claim(arguments.json)
     return find_held_out(arguments.checkpoint, arguments, arguments.protocol)
 
 
@@ -56,7 +55,7 @@ def _saved(arguments: Namespace) -> Features:
     unused = [f"--{flag}" for flag in ("data_dir", "flip") if getattr(arguments, flag)] + arguments.overrides
     if unused:
         raise UserError(f"{unused[0]} needs --checkpoint: saved features are already embedded and labelled.")
-    claim_json(arguments.json)
+    SCORES_JSON.claim(arguments.json)
     return read_features(arguments.features)
 
 
@@ -69,4 +68,4 @@ def run(arguments: Namespace) -> None:
         result = score(features, method)
         log.info("%s", "\n".join(filter(None, (str(result), result.details()))))
         if arguments.json:
-            write_text(arguments.json, result.as_json())
+            SCORES_JSON.write_text(arguments.json, result.as_json())

@@ -9,22 +9,10 @@ from mindreid.checkpoint.model import SavedModel
 from mindreid.config import Config
 from mindreid.embedding.stored import read_model
 from mindreid.errors import UserError
+from mindreid.export.destination import EXPORT, destination
 from mindreid.extras import require_extra
-from mindreid.files import prepare_output
 
 log = logging.getLogger(__name__)
-
-_FORMATS: dict[str, FileFormat] = {".mindir": "MINDIR", ".onnx": "ONNX"}
-
-
-def _destination(name: Path, file_format: FileFormat | None) -> tuple[Path, FileFormat]:
-    named = _FORMATS.get(name.suffix.lower())
-    if named and file_format not in (None, named):
-        raise UserError(f"--file_name ends in {name.suffix}, but --file_format is {file_format}. Change one.")
-    chosen = named or file_format or "MINDIR"
-    if not name.name or name.name == "..":
-        raise UserError(f"--file_name {name} is a folder. Give a name, such as {name / 'model'}.")
-    return name if named else Path(f"{name}.{chosen.lower()}"), chosen
 
 
 def _inputs(config: Config, batch_size: int | None, input_format: InputFormat) -> str:
@@ -46,7 +34,7 @@ def export_and_report(
 ) -> None:
     from mindreid.export.writing import export_model
 
-    path, file_format = _destination(name, file_format)
+    path, file_format = destination(name, file_format)
     distance = export_model(model, path, file_format, batch_size, input_format)
     log.info(
         "Exported %s: %s in, unit-length embeddings out.\nLoaded back, it is within %.0e of the checkpoint.",
@@ -57,7 +45,7 @@ def export_and_report(
 
 
 def run(arguments: Namespace) -> None:
-    path, file_format = _destination(arguments.file_name, arguments.file_format)
+    path, file_format = destination(arguments.file_name, arguments.file_format)
     if arguments.batch_size is not None and not 1 <= arguments.batch_size <= 4096:
         raise UserError("--batch_size must be from 1 to 4096. Leave it out for a file that takes any.")
     for package in ("onnx", "onnxruntime") if file_format == "ONNX" else ():
@@ -67,7 +55,7 @@ def run(arguments: Namespace) -> None:
         raise UserError(
             f"{model.path} is an export already. Give the run or the checkpoint that it came from."
         )
-    prepare_output(path)
+    EXPORT.claim(path)
 
     from mindreid.device.session import start_device
 

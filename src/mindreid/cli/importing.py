@@ -11,12 +11,13 @@ from mindreid.checkpoint.model import SavedModel
 from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config, dump_config, make_config, parse_overrides
 from mindreid.errors import UserError, some_of
-from mindreid.files import prepare_output, replacing, write_text
+from mindreid.files import replacing, write_text
 from mindreid.importing.bot import bot_source
 from mindreid.importing.fastreid import fastreid_source
 from mindreid.importing.names import Source
 from mindreid.importing.pth import read_pth
 from mindreid.importing.torchreid import torchreid_source
+from mindreid.outputs import claim_folder
 from mindreid.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -59,11 +60,12 @@ def run(arguments: Namespace) -> None:
     overrides = parse_overrides(arguments.overrides)
     if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}.")
+    claim_folder(folder.path)
     if folder.has_trained() or folder.config.exists():
         raise UserError(f"{folder.path} already holds a model or a recipe. Use another --output_dir.")
     if source is None:
         arrays = _read(path)
-        prepare_output(folder.model)
+        folder.path.mkdir(parents=True, exist_ok=True)
         with replacing(folder.model) as draft:
             draft.write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
         log.info("Wrote %s. Train with model.pretrained=%s.", folder.model, folder.path)
@@ -74,7 +76,7 @@ def run(arguments: Namespace) -> None:
     config = make_config(settings | source.inspect(arrays) | overrides)
     weights = source.convert(arrays, config)
     _check_fits(weights, config, path)
-    prepare_output(folder.model)
+    folder.path.mkdir(parents=True, exist_ok=True)
     SavedModel(weights, config, [], 0).save(folder.model)
     write_text(folder.config, dump_config(config))
     log.info(

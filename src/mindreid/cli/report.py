@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mindreid.cli.held_out import find_held_out
-from mindreid.cli.outputs import claim_output
 from mindreid.errors import UserError
-from mindreid.report.page import PAGE_MARK, write_page
+from mindreid.report.page import PAGE, write_page
 from mindreid.report.runs import read_runs, read_scores
 from mindreid.retrieval.scoring import score
 
@@ -26,7 +25,7 @@ def run(arguments: Namespace) -> None:
     output = (
         arguments.output or (paths[0] if len(paths) == 1 and paths[0].is_dir() else Path()) / "report.html"
     )
-    claim_output(output, PAGE_MARK)
+    PAGE.claim(output)
     if arguments.data_dir:
         splits = {at: find_held_out(each.path, arguments) for at, each in enumerate(runs) if each.card}
         for at, held_out in splits.items():

@@ -10,13 +10,12 @@ from zipfile import is_zipfile
 from mindreid.checkpoint.card import ModelCard
 from mindreid.cli.held_out import RESIZING_KEYS, RUNNING_KEYS, running_config, start_embedder
 from mindreid.cli.loose_images import crops_of, find_images, require_modality
-from mindreid.cli.outputs import claim_json, claim_output
 from mindreid.config import parse_overrides
 from mindreid.embedding import read_card
 from mindreid.errors import UserError, printable
 from mindreid.evaluation import embed_images, origin_of
-from mindreid.files import write_text
-from mindreid.report.sheet import SHEET_MARK, check_sheet, write_sheet
+from mindreid.outputs import SEARCH_JSON
+from mindreid.report.sheet import SHEET, check_sheet, write_sheet
 from mindreid.retrieval.features import Origin
 from mindreid.retrieval.search import search
 from mindreid.retrieval.sides import Side
@@ -75,10 +74,11 @@ def _table(found: dict[str, Any]) -> str:
 
 
 def run(arguments: Namespace) -> None:
+    SEARCH_JSON.claim(arguments.json)
+    SHEET.claim(arguments.picture)
     card, source = read_card(arguments.checkpoint), arguments.gallery
     config = running_config(card, parse_overrides(arguments.overrides), RESIZING_KEYS + RUNNING_KEYS)
     require_modality(card, arguments.modality, "--modality")
-    claim_json(arguments.json)
     queries, vectors, flip = find_images(arguments.query), None, arguments.flip
     if source.suffix == ".npz" or (source.is_file() and is_zipfile(source)):
         saved = read_origin(source)
@@ -91,7 +91,6 @@ def run(arguments: Namespace) -> None:
         images = find_images([source])
     if arguments.picture:
         check_sheet(arguments.picture, len(queries), min(arguments.top, len(images)))
-        claim_output(arguments.picture, SHEET_MARK)
 
     embedder = start_embedder(arguments.checkpoint, config, arguments)
     origin = origin_of(embedder.card, config.data, flip)
@@ -106,6 +105,6 @@ def run(arguments: Namespace) -> None:
     log.info("%s", "\n".join([*map(_table, results), meaning]))
     if arguments.json:
         found = {"model": origin.model, "threshold": threshold, "queries": results}
-        write_text(arguments.json, json.dumps(found, indent=2) + "\n")
+        SEARCH_JSON.write_text(arguments.json, json.dumps(found, indent=2) + "\n")
     if arguments.picture:
         write_sheet(arguments.picture, results, config.data.image_size)

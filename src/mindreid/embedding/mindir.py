@@ -79,8 +79,8 @@ class InChild:
                     number, answer = self._connection.recv()
             except (EOFError, OSError):
                 raise RunError(f"The process that runs {self._path} has died. Is memory short?") from None
-        if isinstance(answer, str):
-            raise UserError(answer)
+        if isinstance(answer, UserError):
+            raise answer
         return answer
 
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
@@ -99,12 +99,16 @@ def _serve(connection: Connection, path: Path) -> None:
     try:
         graph = InProcess(path)
     except UserError as error:
-        connection.send((number, str(error)))
+        connection.send((number, error))
         return
     connection.send((number, None))
     while True:
         number, inputs = connection.recv()
-        connection.send((number, graph(*inputs)))
+        try:
+            answer: np.ndarray | RunError = graph(*inputs)
+        except (RuntimeError, MemoryError) as error:
+            answer = RunError(f"MindSpore could not run {path}: {str(error).strip()[:300]}")
+        connection.send((number, answer))
 
 
 def serve(descriptor: str, path: str) -> None:

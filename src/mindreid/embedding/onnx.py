@@ -11,6 +11,7 @@ from mindreid.extras import import_extra
 class OnnxRuntime:
     def __init__(self, path: Path) -> None:
         runtime = import_extra("onnxruntime", "onnx", "Running an ONNX file")
+        runtime.disable_telemetry_events()  # the program may have imported it before mindreid
         options = runtime.SessionOptions()
         # Idle threads would spin on the cores that decode the next batch.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -36,14 +36,10 @@ def store_threshold(run_or_file: ModelPath, threshold: Threshold, fingerprint: s
         raise UserError(
             f"{run_or_file} has other weights now, so the threshold was not stored. Calibrate again."
         )
-    target = path.resolve()  # a link stays a link
-    mode = target.stat().st_mode
     if isinstance(model, SavedModel):
-        replace(model, threshold=threshold).save(target)
+        replace(model, threshold=threshold).save(path)
     else:
-        ExportedModel(target, replace(model.card, threshold=threshold), model.signature).write(
+        ExportedModel(path, replace(model.card, threshold=threshold), model.signature).write(
             path.read_bytes()
         )
-    if target.stat().st_mode != mode:
-        target.chmod(mode)
     return path

@@ -1,12 +1,15 @@
 """A checkpoint in, a checked MindIR or ONNX file out."""
 
+import logging
 from pathlib import Path
 
 from mindreid.checkpoint.exported import ExportedModel, FileFormat, InputFormat, Signature, arrange
 from mindreid.checkpoint.model import SavedModel
 from mindreid.export.check import check_export, probe_inputs
+from mindreid.export.destination import EXPORT, card_to_write
 from mindreid.export.mindir import compile_to_mindir, deployed_cell
-from mindreid.files import prepare_output, replacing
+
+log = logging.getLogger(__name__)
 
 
 def export_model(
@@ -17,7 +20,7 @@ def export_model(
     input_format: InputFormat = "uint8_nhwc",
 ) -> float:
     """Writes `path` only if the file, loaded back, matches the checkpoint. Returns the largest distance."""
-    prepare_output(path)
+    card, lost = card_to_write(path, model.card)
     cell, dimensions = deployed_cell(model, input_format)
     images, *others = probe_inputs(model.config)
     serialized = compile_to_mindir(cell, [arrange(images, input_format), *others], batch_size)
@@ -26,6 +29,15 @@ def export_model(
 
         serialized = translate(serialized, ["images", "infrared"][: 1 + len(others)], "embeddings")
     signature = Signature(file_format, input_format, batch_size, dimensions)
-    with replacing(path) as draft:
-        ExportedModel(draft, model.card.for_export(), signature).write(serialized)
-        return check_export(draft, model)
+    with EXPORT.writing(path) as draft:
+        ExportedModel(draft, card, signature).write(serialized)
+        distance = check_export(draft, model)
+    if lost:
+        log.warning(
+            "WARNING: The earlier %s was calibrated to a threshold of %.4f, at a false-match rate of %g. %s",
+            *(path, lost.similarity, lost.false_match_rate),
+            f"It now has the checkpoint's, {card.threshold.similarity:.4f}."
+            if card.threshold
+            else "That is lost, since the weights have changed. Run `mindreid calibrate` again.",
+        )
+    return distance

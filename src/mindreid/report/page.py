@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from mindreid.checkpoint.card import without_free_text
 from mindreid.errors import printable, some_of
-from mindreid.files import write_text
+from mindreid.outputs import OutputKind, head_of
 from mindreid.report import charts
 from mindreid.report.curves import Result, score_charts, training_charts
 from mindreid.report.pictures import Size, data_url, tile, tile_size
@@ -18,9 +18,16 @@ from mindreid.report.runs import Run, Shown
 
 log = logging.getLogger(__name__)
 
-PAGE_MARK = b'content="mindreid report"'
-
+_MARK = b'<meta name="generator" content="mindreid report">'
 _DEFAULT_SIZE = (256, 128)
+
+
+def _is_page(path: Path) -> bool:
+    head = head_of(path)
+    return head.startswith(b"<!DOCTYPE html>") and _MARK in head
+
+
+PAGE = OutputKind("a page from `mindreid report`", _is_page)
 
 
 def _results(runs: Sequence[Run]) -> list[Result]:
@@ -73,7 +80,7 @@ def write_page(path: Path, runs: Sequence[Run]) -> None:
         training_charts=training_charts(runs),
         differences=_differences(runs),
     )
-    write_text(path, page)
+    PAGE.write_text(path, page)
     if missing:
         names = printable(some_of(sorted(missing)))
         log.warning("WARNING: Images that have gone: %s. Pass their new place as --data_dir.", names)

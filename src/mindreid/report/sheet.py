@@ -8,19 +8,30 @@ from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
 from mindreid.errors import UserError
-from mindreid.files import replacing
+from mindreid.files import is_stream
+from mindreid.outputs import OutputKind
 from mindreid.report.pictures import Size, tile, tile_size
 
-SHEET_MARK = b"mindreid search"
-
+_MARK = "mindreid search"
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _MOST_QUERIES, _MOST_MATCHES = 100, 50
 _GAP, _CAPTION = 8, 34
 _VERDICTS = {True: ("match", "#006b4f"), False: ("no match", "#666666"), None: ("", "#333333")}
 
 
+def _is_sheet(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=("PNG", "JPEG")) as picture:
+            return picture.info.get("Software") == _MARK or picture.info.get("comment") == _MARK.encode()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+SHEET = OutputKind("a picture from `mindreid search`", _is_sheet)
+
+
 def check_sheet(path: Path, queries: int, matches: int) -> None:
-    if path.suffix.lower() not in _FORMATS:
+    if path.suffix.lower() not in _FORMATS and not is_stream(path):
         raise UserError(f"The picture {path} must end in .png or .jpg.")
     if queries > _MOST_QUERIES or matches > _MOST_MATCHES:
         raise UserError(
@@ -54,6 +65,6 @@ def write_sheet(path: Path, results: Sequence[Mapping[str, Any]], image_size: Si
             word, colour = _VERDICTS[match["match"]]
             place(match, 3 * _GAP + match["rank"] * across, top, f"{match['similarity']:.3f}\n{word}", colour)
     notes = PngInfo()
-    notes.add_text("Software", SHEET_MARK.decode())
-    with replacing(path) as draft:
-        sheet.save(draft, _FORMATS[path.suffix.lower()], pnginfo=notes, comment=SHEET_MARK, quality=90)
+    notes.add_text("Software", _MARK)
+    with SHEET.writing(path) as draft:
+        sheet.save(draft, _FORMATS.get(path.suffix.lower(), "PNG"), pnginfo=notes, comment=_MARK, quality=90)

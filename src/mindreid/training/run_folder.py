@@ -20,6 +20,7 @@ from mindreid.data.plan import steps_per_epoch
 from mindreid.data.samples import Dataset
 from mindreid.errors import UserError, some_of
 from mindreid.files import replacing, write_text
+from mindreid.outputs import claim_folder
 from mindreid.training.schedule import learning_rates
 
 # These cannot change what was already trained.
@@ -124,12 +125,15 @@ class RunFolder:
 
     def check_continues(self, config: Config, datasets: Sequence[Dataset]) -> None:
         """Refuses a folder that holds anything but this same run."""
-        if self.path.exists() and not self.path.is_dir():
-            raise UserError(f"--output_dir {self.path} is a file, not a folder.")
+        claim_folder(self.path)
         if not (self.has_trained() and self.config.exists() and self.split(0).exists()):
             # Our lock file without a checkpoint marks a job that failed early, with nothing to lose.
             ours = [self.model, self.checkpoints] if self.has_trained() else []
-            ours += [] if self.lock.exists() else [self.config, self.split(0), self.metrics, self.scores(0)]
+            if not self.lock.exists():
+                ours += [self.config, self.metrics, self.origin]
+                ours += [
+                    name(index) for name in (self.split, self.scores) for index in range(len(datasets) + 1)
+                ]
             if found := [path.name for path in ours if path.exists()]:
                 raise UserError(f"{self.path} already holds {some_of(found)}. Use another --output_dir.")
             return

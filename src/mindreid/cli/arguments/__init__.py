@@ -2,21 +2,32 @@
 
 from argparse import REMAINDER, ArgumentParser, Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
 from mindreid import __version__
-from mindreid.cli.arguments.common import add_checkpoint, add_data, add_device, user_path
+from mindreid.cli.arguments.common import (
+    StoreOnce,
+    add_checkpoint,
+    add_data,
+    add_device,
+    output_file,
+    output_folder,
+    user_path,
+)
 from mindreid.cli.arguments.importing import add_import_command
 from mindreid.cli.arguments.retrieval import add_retrieval_commands
 
 
-def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
+def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     root = ArgumentParser(prog="mindreid", description="Re-identification with MindSpore.")
     root.add_argument("--version", action="version", version=f"mindreid {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        parser.set_defaults(command=name)
+        parser.set_defaults(command=name, parser=parser)
+        parser.register("action", None, StoreOnce)
+        parser.register("action", "store", StoreOnce)
         return parser
 
     train = command("train", "Train a model, or continue its run, and score it.")
@@ -27,14 +38,14 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
         help="a recipe's file, or a shipped one's name, such as resnet50",
     )
     add_data(train, several=True)
-    train.add_argument("--output_dir", type=user_path, required=True, help="the run's folder")
+    train.add_argument("--output_dir", type=output_folder, required=True, help="the run's folder")
 
     add_retrieval_commands(command)
     add_import_command(command)
 
     export = command("export", "Export a model, and check the file against it.")
     add_checkpoint(export)
-    export.add_argument("--file_name", type=user_path, required=True, help="with or without its suffix")
+    export.add_argument("--file_name", type=output_file, required=True, help="with or without its suffix")
     export.add_argument(
         "--file_format",
         type=str.upper,
@@ -55,10 +66,10 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     data = command("data", "Count a dataset's images, and find all that is wrong with it.")
     add_data(data)
     data.add_argument("--config", type=user_path, help="take the data settings from this recipe")
-    data.add_argument("--json", type=user_path, help="also write the counts and faults to this file")
+    data.add_argument("--json", type=output_file, help="also write the counts and faults to this file")
 
     demo = command("demo", "Train, score and export a model on generated pedestrians.")
-    demo.add_argument("--output_dir", type=user_path, help="default: a new folder under ./demo")
+    demo.add_argument("--output_dir", type=output_folder, help="default: a new folder under ./demo")
 
     doctor = command("doctor", "Check this machine by really training and exporting on it.")
 
@@ -72,8 +83,14 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     return root, commands.choices
 
 
+def outputs_of(arguments: Namespace) -> list[Path]:
+    """The files that the command was told to write."""
+    flags = [flag for flag in arguments.parser._actions if flag.type is output_file]
+    return [path for flag in flags if (path := getattr(arguments, flag.dest))]
+
+
 def parse_arguments(words: Sequence[str]) -> Namespace:
-    root, commands = _parsers()
+    root, commands = parsers()
     if words and words[0] in commands and words[0] != "launch":
         return commands[words[0]].parse_intermixed_args(words[1:])  # key=value may stand between flags
     return root.parse_args(words)

@@ -1,16 +1,36 @@
 """Flags that several commands share."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentError, ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 AddCommand = Callable[[str, str], ArgumentParser]
 
 _TARGETS = {name.lower(): name for name in ("Ascend", "GPU", "CPU")}
 
 
+class StoreOnce(Action):
+    """argparse's own action keeps the last value of a repeated flag, and drops the others in silence."""
+
+    def __call__(self, parser: ArgumentParser, found: Namespace, value: Any, flag: str | None = None) -> None:
+        if flag and vars(found).setdefault("flags_given", {}).setdefault(self.dest, value) != value:
+            raise ArgumentError(self, "is given twice, with different values, and takes only one")
+        setattr(found, self.dest, value)
+
+
 def user_path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def output_file(text: str) -> Path:
+    """`-` is standard output, and `./-` a file."""
+    path = user_path(text)
+    return path.absolute() if str(path) == "-" != text else path
+
+
+def output_folder(text: str) -> Path:
+    return output_file(text)
 
 
 def _target(text: str) -> str:

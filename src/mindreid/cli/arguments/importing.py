@@ -1,6 +1,6 @@
 """The command that converts other frameworks' checkpoints."""
 
-from mindreid.cli.arguments.common import AddCommand, user_path
+from mindreid.cli.arguments.common import AddCommand, output_folder, user_path
 
 
 def add_import_command(command: AddCommand) -> None:
@@ -16,5 +16,5 @@ def add_import_command(command: AddCommand) -> None:
     )
     parser.add_argument("--backbone", type=str.lower, help="the source's name for it, such as osnet_x0_25")
     parser.add_argument("--source_config", type=user_path, metavar="YAML", help="fast-reid's config.yaml")
-    parser.add_argument("--output_dir", type=user_path, required=True, help="the new run's folder")
+    parser.add_argument("--output_dir", type=output_folder, required=True, help="the new run's folder")
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="such as data.image_size=[384,128]")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from mindreid.cli.arguments.common import AddCommand, add_device, user_path
+from mindreid.cli.arguments.common import AddCommand, add_device, output_file, user_path
 from mindreid.retrieval.choices import METRICS, PLAIN, PROTOCOLS, Expansion, Reranking
 
 _MODEL = "a run folder, a model file, a MindIR or an ONNX file"
@@ -48,7 +48,7 @@ def _add_eval(parser: ArgumentParser) -> None:
     source.add_argument("--checkpoint", type=user_path, help=_MODEL)
     source.add_argument("--features", type=user_path, metavar="NPZ", help="features from any framework")
     parser.add_argument("--data_dir", type=user_path, help=f"{_DATA}, for --checkpoint")
-    parser.add_argument("--json", type=user_path, help="also write the scores to this file")
+    parser.add_argument("--json", type=output_file, help="also write the scores to this file")
     summary = f"one of {', '.join(PROTOCOLS)}; default: the data's own"
     parser.add_argument("--protocol", type=str.lower, choices=PROTOCOLS, metavar="NAME", help=summary)
     summary = "for --features; euclidean does not normalise"
@@ -75,9 +75,14 @@ def _add_embed(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--data_dir", type=user_path, help=f"{_DATA}: its held-out images, with their labels")
     source.add_argument(
-        "--images", type=user_path, nargs="+", metavar="PATH", help="images or folders of them"
+        "--images",
+        type=user_path,
+        nargs="+",
+        action="extend",
+        metavar="PATH",
+        help="images or folders of them",
     )
-    parser.add_argument("--output", type=user_path, required=True, metavar="NPZ", help="the features file")
+    parser.add_argument("--output", type=output_file, required=True, metavar="NPZ", help="the features file")
     _add_flip(parser)
     _add_modality(parser, "--modality", "--images")
 
@@ -89,8 +94,8 @@ def _add_search(parser: ArgumentParser) -> None:
     parser.add_argument("--gallery", type=user_path, required=True, help="a folder, or saved features")
     parser.add_argument("--top", type=_number(int, 1, 10**6), default=10, help="images a query; default: 10")
     parser.add_argument("--threshold", type=_number(float, -1, 1), help="a cosine; default: the model's own")
-    parser.add_argument("--json", type=user_path, help="also write the results to this file")
-    parser.add_argument("--picture", type=user_path, help="also draw them in this PNG or JPEG")
+    parser.add_argument("--json", type=output_file, help="also write the results to this file")
+    parser.add_argument("--picture", type=output_file, help="also draw them in this PNG or JPEG")
     _add_flip(parser)
     _add_modality(parser, "--modality", "the queries")
     _add_modality(parser, "--gallery_modality", "the gallery's folder")
@@ -117,6 +122,6 @@ def add_retrieval_commands(command: AddCommand) -> None:
 
     report = command("report", "Write one HTML page about a run, or compare several.")
     report.add_argument("runs", nargs="+", metavar="RUN", help="a run folder, a model file or eval's JSON")
-    report.add_argument("--output", type=user_path, help="default: report.html, in the run if there is one")
+    report.add_argument("--output", type=output_file, help="default: report.html, in the run if there is one")
     report.add_argument("--data_dir", type=user_path, help="score each model on this; key=value may follow")
     add_device(report)
