@@ -4,6 +4,7 @@ import pytest
 from huggingface_hub import constants
 
 from mindreid.data.pedestrians import draw_pedestrians
+from tests.stand_in import StandIn, Unavailable, built
 
 os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")  # the tests run native convolutions in this process
 
@@ -43,3 +44,13 @@ def graph_mode():
 @pytest.fixture(params=["GRAPH_MODE", "PYNATIVE_MODE"])
 def either_mode(request):
     _use_mode(request.param)
+
+
+@pytest.fixture
+def stand_in(tmp_path_factory):
+    """Makes a host of Ascend cards that compute nothing: `stand_in("910A", overflows=True)`."""
+    try:
+        built()
+    except Unavailable as reason:
+        pytest.skip(str(reason))
+    return lambda *choices, **named: StandIn(tmp_path_factory.mktemp("stand_in"), *choices, **named)

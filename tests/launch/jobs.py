@@ -74,11 +74,12 @@ def script(name, *words):
 def on_ranks(count, *words):
     """A command that runs `python *words` on each rank, under the real launcher."""
     program = (
-        "import sys, pathlib; from mindreid.launch import supervisor, topology;"
+        f"import os, sys, pathlib; os.environ['PYTHONPATH'] = os.getenv('PYTHONPATH', '') + ':{REPO}';"
+        "from mindreid.launch import supervisor, topology;"
         f"cluster = topology.read_cluster({count});"
         "sys.exit(supervisor.Supervisor(cluster, pathlib.Path('logs')).run(sys.argv[1:]))"
     )
-    return ["env", f"PYTHONPATH={REPO}", "GLOG_v=3", sys.executable, "-c", program, *words]
+    return ["env", "GLOG_v=3", sys.executable, "-c", program, *words]
 
 
 def succeeds(command, **variables):

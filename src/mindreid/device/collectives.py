@@ -1,4 +1,4 @@
-"""Collectives, all made of the float sum, the one that every device differentiates.
+"""Collectives. Those in a step are made of the float sum, the one that every device differentiates.
 
 They pair by position alone, so every rank must call the same ones in the same order.
 """
@@ -8,12 +8,20 @@ from collections.abc import Sequence
 
 import mindspore as ms
 import numpy as np
-from mindspore import Parameter, Tensor, nn, ops
+from mindspore import Parameter, Tensor, communication, nn, ops
 from numpy.typing import ArrayLike
 
-from mindreid.device.ranks import Ranks
+from mindreid.device.ranks import ALONE, Ranks
 
 _EXCHANGE_ROWS = 256
+
+
+def connected_ranks() -> Ranks:
+    """The ranks that share gradients. As for `nn.TrainOneStepCell`, MindSpore's parallel mode decides."""
+    modes = (ms.ParallelMode.DATA_PARALLEL, ms.ParallelMode.HYBRID_PARALLEL)
+    if ms.get_auto_parallel_context("parallel_mode") not in modes:
+        return ALONE
+    return Ranks(communication.get_rank(), communication.get_group_size())
 
 
 class SumRanks(nn.Cell):
@@ -40,17 +48,29 @@ class JoinRanks(nn.Cell):
         return self.sum_ranks(self.place * x.reshape(1, -1)).reshape((-1,) + x.shape[1:])  # noqa: RUF005
 
 
+class _FromAll(nn.Cell):
+    def __init__(self) -> None:
+        super().__init__()
+        self.all_gather = ops.AllGather()
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self.all_gather(x)
+
+
 class Exchange:
-    """Shares host arrays between the ranks. Each call also waits for all of them."""
+    """Shares host arrays between the ranks. Each call also waits for all of them.
+
+    The card only carries the bytes. No kernel touches them, so no precision mode can round them.
+    """
 
     def __init__(self, ranks: Ranks) -> None:
         self.ranks = ranks
-        self._join = JoinRanks(ranks)
+        self._gather = _FromAll() if ranks.size > 1 else None
 
     def __call__(self, values: ArrayLike) -> np.ndarray:
         """Every rank's values as float32, stacked in rank order."""
         row = np.asarray(values, np.float32)[None]
-        return row if self.ranks.size == 1 else self._join(Tensor(row)).asnumpy().copy()
+        return row if self._gather is None else self._gather(Tensor(row)).asnumpy().copy()
 
     def wait_for_all(self) -> None:
         self([0])
