@@ -47,7 +47,7 @@ def embed_split(
     embedder: Embedder, dataset: Dataset, matching: Matching, ranks: Ranks = ALONE, flip: bool = False
 ) -> Features | None:
     """Each rank embeds its share of the held-out images. Rank 0 returns them all."""
-    name, part = scored_part(dataset, embedder.config.data)
+    name, part = scored_part(dataset, embedder.config.data)[0], matching.part
     samples, queries = part.query + part.gallery, len(part.query)
     own = samples[ranks.share(len(samples))]
     vectors = embed_images(embedder, part.crops(own), [sample.modality for sample in own], flip)

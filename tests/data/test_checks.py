@@ -47,8 +47,8 @@ def test_the_command_reports_every_fault_at_once(tmp_path):
 def test_only_changed_files_are_opened_again(tmp_path, monkeypatch):
     dataset = read_dataset(make_tree(tmp_path, "a/1.jpg", "a/2.jpg", "b/1.jpg"), DataConfig())
     assert not inspect_dataset(dataset, DataConfig(), scored=False).faults
-    opened, measure = [], facts.upright_size
-    monkeypatch.setattr(facts, "upright_size", lambda path: opened.append(path) or measure(path))
+    opened, measure = [], facts.preview
+    monkeypatch.setattr(facts, "preview", lambda path, *a, **k: opened.append(path) or measure(path, *a, **k))
     (tmp_path / "a/2.jpg").write_bytes(b"P6 2 2 255 ")
     (fault,) = inspect_dataset(dataset, DataConfig(), scored=False).faults
     assert opened == [str(tmp_path / "a/2.jpg")]
@@ -56,7 +56,9 @@ def test_only_changed_files_are_opened_again(tmp_path, monkeypatch):
 
 
 def test_one_dataset_may_not_train_on_anothers_test_images(pedestrians, tmp_path):
-    make_tree(tmp_path, *(f"train/a/{n}.jpg" for n in range(2)), *(f"test/b/{n}.jpg" for n in range(2)))
+    make_tree(
+        tmp_path, *(f"train/a/{n}.jpg" for n in range(2)), *(f"test/{n // 2}/{n}.jpg" for n in range(4))
+    )
     shutil.copy(min(pedestrians.glob("query/*")), tmp_path / "train/a")
     with pytest.raises(UserError, match=r"is held out, but .* has the same image"):
         prepare_job(tiny_config(), [pedestrians, tmp_path], tmp_path / "run").check_data()

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from mindreid.config.data import DataConfig
-from mindreid.data.images import Crop, load_image, upright_size
+from mindreid.data.images import Crop, load_image, preview
 from mindreid.errors import UserError
 
 DATA = DataConfig(image_size=(6, 4))
@@ -44,7 +44,7 @@ def test_a_rotated_photo_is_turned_upright_before_its_box_is_cut(tmp_path, suffi
         str(tmp_path / f"a.{suffix}"),
     )
     Image.fromarray(np.rot90(upright)).save(path, exif=turned(), lossless=True)
-    assert upright_size(path) == (7, 12)
+    assert preview(path, [None], 16).size == (7, 12)
     assert np.array_equal(load_image(Crop(path, (2, 5, 4, 6)), DATA), upright[5:11, 2:6])
     assert np.array_equal(load_image(Crop(path, (-3, 6, 7, 50)), DATA), upright[6:, :4])
 
@@ -61,7 +61,7 @@ def test_a_large_jpeg_decoded_small_looks_the_same(tmp_path, box):
     upright, path = Image.fromarray(blocks).resize((2000, 3000)), str(tmp_path / "wrong.PNG")
     upright.transpose(Image.Transpose.ROTATE_90).save(path, "JPEG", exif=turned(), quality=95)
     data, part = DataConfig(image_size=(64, 32)), upright.crop((400, 1000, 1200, 2200)) if box else upright
-    assert upright_size(path) == (2000, 3000)
+    assert preview(path, [None], 16).size == (2000, 3000)
     assert np.abs(np.int16(load_image(Crop(path, box), data)) - load_image(part, data)).mean() < 1.5
 
 

@@ -51,10 +51,10 @@ def test_query_expansion_equals_a_plain_loop(seed):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("value", [0, 1])
-def test_one_image_on_each_side_can_be_refined(metric, value):
-    one, vectors = Labels(np.array([7])), np.full((1, 4), value)
-    result = score(Features(Split(one, one), vectors, vectors), Method(metric, Expansion(), Reranking()))
-    assert (result.scores.mAP, result.roc, result.intervals) == (1, None, None)
+def test_the_fewest_images_can_be_refined(metric, value):
+    split, vectors = Split(Labels(np.array([7])), Labels(np.array([7, 8]))), np.full((2, 4), value)
+    result = score(Features(split, vectors[:1], vectors), Method(metric, Expansion(), Reranking()))
+    assert (result.scores.mAP, result.intervals) == (0.5, None)  # a tie ranks the wrong image first
 
 
 @pytest.mark.parametrize("size", [1, 9, 319, 320, 5003])

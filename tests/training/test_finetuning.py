@@ -83,7 +83,7 @@ def trained(pedestrians, tmp_path):
     job = prepare_job(config, [pedestrians], tmp_path / "first")
     weights = arrays_of(first_encoder(job, CPU).get_parameters())
     job.run.path.mkdir()
-    SavedModel(weights, config, job.identities, 9, job.trained_pictures).save(job.run.model)
+    SavedModel(weights, config, job.identities, 9, job.seen.pictures).save(job.run.model)
     return job.run.path
 
 
@@ -179,5 +179,5 @@ def test_an_imported_transformer_takes_its_own_keys_and_passes_on_its_caveat(ped
     job = prepare_job(make_config(settings), [pedestrians], tmp_path / "run")
     job.check_data()
     assert job.config.model.backbone == "vit_trial"
-    assert UNRECORDED_PICTURES in job.trained_pictures
+    assert UNRECORDED_PICTURES in job.seen.pictures
     assert UNRECORDED_CAVEAT in job.inspections[0].matching.caveats

@@ -2,16 +2,19 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, replace
-from typing import get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
 import numpy as np
 
 from mindreid.config import Config, make_config
+from mindreid.data.hashing import NO_HASHES
 from mindreid.data.samples import Dataset, identities_of
 
 UNRECORDED_PICTURES = 0  # among the hashes of a model that descends from an imported one
 UNRECORDED_CAVEAT = "The model does not record all that it trained on, so that is unchecked."
+BEFORE_THE_KEY = {"data.deep_images": "full_range"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,11 @@ class Threshold:
     similarity: float
     false_match_rate: float
     true_match_rate: float
+
+
+def stored_config(values: Mapping[str, Any]) -> Config:
+    """A stored recipe has every key of its day. One that came later takes the value that did the same."""
+    return make_config({**BEFORE_THE_KEY, **values})
 
 
 def _split_number(name: str) -> tuple[str, str]:
@@ -48,6 +56,7 @@ class ModelCard:
     fingerprint: str  # the same for a checkpoint and its exports, whatever the threshold
     threshold: Threshold | None = None
     name_salt: str | None = None  # set where the identities are hashes
+    perceptual_hashes: np.ndarray = field(default_factory=NO_HASHES.copy)  # of the images it trained on
 
     def _hashed(self, name: str) -> str:
         text = f"{self.name_salt} {name}".encode(errors="surrogateescape")

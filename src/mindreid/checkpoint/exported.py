@@ -15,9 +15,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mindreid.checkpoint.card import ModelCard, Threshold
+from mindreid.checkpoint.card import ModelCard, Threshold, stored_config
 from mindreid.checkpoint.tensors import FORMAT_VERSION, DamagedFile, refuse_newer_format
-from mindreid.config import make_config
+from mindreid.data.hashing import HASH_BYTES
 from mindreid.files import replacing
 
 log = logging.getLogger(__name__)
@@ -80,14 +80,16 @@ class ExportedModel:
             file = _envelope().FromString(path.read_bytes())
             header = json.loads({entry.key: entry.value for entry in file.entries}[_KEY])
             refuse_newer_format(path, header)
+            hashes = base64.b64decode(header.get("perceptual_hashes", ""))
             card = ModelCard(
-                make_config(header["recipe"]),
+                stored_config(header["recipe"]),
                 header["identities"],
                 header["step"],
                 np.frombuffer(base64.b64decode(header["pictures"]), "<i8"),
                 header["fingerprint"],
                 header["threshold"] and Threshold(**header["threshold"]),
                 header["name_salt"],
+                np.frombuffer(hashes, np.uint8).reshape(-1, HASH_BYTES),
             )
             signature, written = Signature(**header["signature"]), header["graph_digest"]
         except (DecodeError, KeyError, TypeError, ValueError):
@@ -115,6 +117,7 @@ class ExportedModel:
             "name_salt": card.name_salt,
             "identities": card.identities,
             "pictures": base64.b64encode(card.pictures.astype("<i8").tobytes()).decode(),
+            "perceptual_hashes": base64.b64encode(card.perceptual_hashes.tobytes()).decode(),
         }
         others = [(entry.key, entry.value) for entry in file.entries if entry.key != _KEY]
         del file.entries[:]

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mindreid.checkpoint.card import ModelCard, Threshold, without_free_text
+from mindreid.checkpoint.card import ModelCard, Threshold, stored_config, without_free_text
 from mindreid.checkpoint.tensors import Arrays, DamagedFile, read_tensors, write_tensors
-from mindreid.config import Config, make_config
+from mindreid.config import Config
+from mindreid.data.hashing import NO_HASHES
 from mindreid.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 MODEL_FILE = "model.safetensors"
 CHECKPOINTS_FOLDER = "checkpoints"
 
-_PICTURES = "trained_pictures"
+_PICTURES, _HASHES = "trained_pictures", "trained_perceptual_hashes"
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,15 @@ class SavedModel:
         default_factory=lambda: np.zeros(0, np.int64)
     )  # hashes of those it trained on
     threshold: Threshold | None = None  # in the same file as the weights, so that it cannot outlive them
+    perceptual_hashes: np.ndarray = field(default_factory=NO_HASHES.copy)  # of the images it trained on
 
     def _fingerprint(self) -> str:
         """Of all that decides an embedding. Defaults are left out, so that a new key does not change it."""
         config = without_free_text(self.config)
         network = config.model.model_dump(mode="json", exclude_defaults=True)
         recipe = [network, config.data.image_size, config.data.interpolation]
+        if config.data.deep_images != "full_range":  # which was once the only way
+            recipe.append(config.data.deep_images)
         digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode())
         for name in sorted(self.weights):
             digest.update(name.encode())
@@ -47,24 +51,32 @@ class SavedModel:
     @cached_property
     def card(self) -> ModelCard:
         return ModelCard(
-            self.config, self.identities, self.step, self.pictures, self._fingerprint(), self.threshold
+            self.config,
+            self.identities,
+            self.step,
+            self.pictures,
+            self._fingerprint(),
+            self.threshold,
+            perceptual_hashes=self.perceptual_hashes,
         )
 
     def save(self, path: Path) -> None:
         description = {"recipe": self.config.flat(), "identities": self.identities, "step": self.step}
         if self.threshold:
             description["threshold"] = asdict(self.threshold)
-        write_tensors(path, self.weights | {_PICTURES: self.pictures}, description)
+        write_tensors(
+            path, self.weights | {_PICTURES: self.pictures, _HASHES: self.perceptual_hashes}, description
+        )
 
     @classmethod
     def read(cls, path: Path) -> "SavedModel":
         weights, header = read_tensors(path)
         if _PICTURES not in weights:
             raise UserError(f"{path} holds training state. The model is {MODEL_FILE}, beside it.")
-        pictures = weights.pop(_PICTURES)
+        pictures, hashes = weights.pop(_PICTURES), weights.pop(_HASHES, NO_HASHES)
         threshold = Threshold(**header["threshold"]) if "threshold" in header else None
-        config = make_config(header["recipe"])
-        return cls(weights, config, header["identities"], header["step"], pictures, threshold)
+        config = stored_config(header["recipe"])
+        return cls(weights, config, header["identities"], header["step"], pictures, threshold, hashes)
 
 
 def checkpoint_folder(run: Path, step: int) -> Path:

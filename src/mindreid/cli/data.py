@@ -5,7 +5,8 @@ import logging
 from argparse import Namespace
 
 from mindreid.config import load_config, make_config, parse_overrides
-from mindreid.data.checks import inspect_dataset, refuse_faults
+from mindreid.data.checks import inspect_dataset
+from mindreid.data.faults import refuse_faults
 from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Dataset, cameras_of, identities_of
 from mindreid.data.splits import split_dataset
@@ -40,14 +41,19 @@ def run(arguments: Namespace) -> None:
         log.info("%-12s%12s%12s%12s", name, *(f"{count:,}" for count in row.values()))
 
     scored = bool(dataset.query or dataset.validation)
-    inspection = inspect_dataset(dataset, data, scored)
+    inspection = inspect_dataset(dataset, data, scored, survey=True)
     notes = inspection.notes + (inspection.matching.caveats if scored else [])
     protocol = inspection.matching.protocol if scored else None
     log.info("Protocol: %s.", protocol or "none, as nothing is held out")
     for note in notes:
         log.info("Note: %s", note)
     if arguments.json:
-        report = counts | {"protocol": protocol, "notes": notes, "faults": inspection.faults}
+        report = counts | {
+            "protocol": protocol,
+            "grouped": inspection.grouped,
+            "notes": notes,
+            "faults": inspection.faults,
+        }
         DATA_JSON.write_text(arguments.json, json.dumps(report, indent=2, ensure_ascii=False) + "\n")
-    refuse_faults(inspection.faults, most=None)
+    refuse_faults(inspection.faults)
     log.info("No faults.")

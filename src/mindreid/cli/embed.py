@@ -19,7 +19,7 @@ def _embed_images(arguments: Namespace) -> None:
     card = read_card(arguments.checkpoint)
     config = running_config(card, parse_overrides(arguments.overrides), RESIZING_KEYS + RUNNING_KEYS)
     require_modality(card, arguments.modality, "--modality")
-    images = find_images(arguments.images)
+    images = find_images(arguments.images, config.data.skip_unreadable)
     claim_features(arguments.output, len(images))
     embedder = start_embedder(arguments.checkpoint, config, arguments)
     vectors = embed_images(embedder, crops_of(images), arguments.modality, arguments.flip)

@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES, Mod
 from mindreid.config import Config, make_config, parse_overrides
 from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.formats import read_dataset
+from mindreid.data.leaks import seen_by_model
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset
-from mindreid.data.splits import scored_part, split_unseen
+from mindreid.data.splits import split_unseen
 from mindreid.embedding import Embedder, open_embedder, read_card
 from mindreid.errors import UserError, some_of
 from mindreid.evaluation import embed_split
@@ -23,9 +24,17 @@ from mindreid.retrieval.scoring import require_matches
 
 log = logging.getLogger(__name__)
 
-RUNNING_KEYS = ("data.workers", "device.layers")
+RUNNING_KEYS = ("data.workers", "data.skip_unreadable", "device.layers")
 RESIZING_KEYS = ("data.image_size", "data.interpolation")
-SPLIT_KEYS = ("data.folders", "data.variant", "data.score_on", "data.match_same_camera", "data.test_fraction")
+SPLIT_KEYS = (
+    "data.folders",
+    "data.variant",
+    "data.score_on",
+    "data.match_same_camera",
+    "data.test_fraction",
+    "data.burst_seconds",
+    "data.near_duplicates",
+)
 ALL_KEYS = SPLIT_KEYS + RESIZING_KEYS + RUNNING_KEYS
 
 
@@ -47,9 +56,10 @@ def start_embedder(model: Path, config: Config, arguments: Namespace) -> Embedde
 
 
 def _check_unseen(card: ModelCard, dataset: Dataset, config: Config, inspection: Inspection) -> None:
-    """By the images' bytes, which outlast any renaming."""
-    part = scored_part(dataset, config.data)[1]
-    if seen := inspection.among(part.query + part.gallery, card.pictures):
+    """By the images' bytes and looks, which outlast any renaming."""
+    part = inspection.matching.part
+    scored = replace(inspection.held_out, samples=part.query + part.gallery)
+    if seen := seen_by_model(scored, card.pictures, card.perceptual_hashes, config.data):
         finding = f"The model trained on {len(seen):,} of the images to be scored: {some_of(seen)}."
         if not dataset.published:
             raise UserError(f"{finding}\nRemove them, or give the run's own split.csv as --data_dir.")

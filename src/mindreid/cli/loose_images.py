@@ -1,5 +1,6 @@
 """Images without labels, named one by one or by their folders."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from mindreid.checkpoint.card import ModelCard
-from mindreid.data.checks import refuse_faults
 from mindreid.data.facts import examine_files
+from mindreid.data.faults import refuse_faults
 from mindreid.data.formats.tree import images_below
 from mindreid.data.images import Crop
 from mindreid.errors import UserError
 from mindreid.retrieval.labels import Labels
 
+log = logging.getLogger(__name__)
 
-def find_images(sources: Sequence[Path]) -> Labels:
+
+def find_images(sources: Sequence[Path], skip_unreadable: bool = False) -> Labels:
     """Each once, in the order given, and every one readable."""
     paths: list[str] = []
     by_folder: dict[Path, list[str]] = defaultdict(list)
@@ -27,8 +30,16 @@ def find_images(sources: Sequence[Path]) -> Labels:
             raise UserError(f"There are no images in {source}.")
         by_folder[folder] += names
         paths += [str(folder / name) for name in names]
-    refuse_faults([fault for each in by_folder.items() for fault in examine_files(*each)[1]], most=None)
-    unique = np.array(list(dict.fromkeys(paths)), object)
+    readable, faults = set(), []
+    for folder, names in by_folder.items():
+        facts, unreadable = examine_files(folder, names)
+        readable |= {str(folder / name) for name in facts}
+        faults += unreadable
+    if not (skip_unreadable and readable):
+        refuse_faults(faults)
+    elif faults:
+        log.info("Skipped, as unreadable: %d files. The first: %s", len(faults), faults[0])
+    unique = np.array([path for path in dict.fromkeys(paths) if path in readable], object)
     return Labels(np.full(len(unique), ""), paths=unique)
 
 

@@ -79,7 +79,7 @@ def run(arguments: Namespace) -> None:
     card, source = read_card(arguments.checkpoint), arguments.gallery
     config = running_config(card, parse_overrides(arguments.overrides), RESIZING_KEYS + RUNNING_KEYS)
     require_modality(card, arguments.modality, "--modality")
-    queries, vectors, flip = find_images(arguments.query), None, arguments.flip
+    queries, vectors, flip = find_images(arguments.query, config.data.skip_unreadable), None, arguments.flip
     if source.suffix == ".npz" or (source.is_file() and is_zipfile(source)):
         saved = read_origin(source)
         _require_same_model(source, saved, origin_of(card, config.data))
@@ -88,7 +88,7 @@ def run(arguments: Namespace) -> None:
         (vectors, images), flip = read_gallery(source), saved.flip
     else:
         require_modality(card, arguments.gallery_modality, "--gallery_modality")
-        images = find_images([source])
+        images = find_images([source], config.data.skip_unreadable)
     if arguments.picture:
         check_sheet(arguments.picture, len(queries), min(arguments.top, len(images)))
 

@@ -14,6 +14,8 @@ class DataConfig(Section):
     """Height and width that every image is resized to."""
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     """Pillow's filter for resizing."""
+    deep_images: Literal["stretch", "full_range"] = "stretch"
+    """For 16-bit and float images: black to white is each one's own range, or its type's `full_range`."""
     ids_per_batch: Annotated[int, Field(ge=2, le=16384)] = 16
     """Distinct identities in a batch, over all ranks."""
     images_per_id: Annotated[int, Field(ge=1, le=1024)] = 4
@@ -36,6 +38,12 @@ class DataConfig(Section):
     """`auto` scores a run on its validation split if it has one, and `eval.py` on the test split."""
     match_same_camera: bool = False
     """Counts an image from the query's own camera as a match."""
+    burst_seconds: Natural = 60
+    """Photos of one individual taken this close together, by EXIF, are one sequence. 0 ignores the times."""
+    near_duplicates: bool = True
+    """Near-duplicates of one individual are one sequence, and a re-saved copy across a split is a leak."""
+    skip_unreadable: bool = False
+    """Goes on without images that are missing or damaged."""
     workers: Annotated[int, Field(ge=0, le=256)] = 2
     """Threads that prepare batches ahead, on each rank. They never change a result."""
     cache_mb: Natural = 16384

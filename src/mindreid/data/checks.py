@@ -1,31 +1,21 @@
 """Finds all that is wrong with a dataset at once, before the long work starts."""
 
-import hashlib
 import logging
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
-
-import numpy as np
 
 from mindreid.config.data import DataConfig
+from mindreid.data.bursts import Bursts, stopped_clocks
 from mindreid.data.facts import Facts, examine_files
+from mindreid.data.faults import refuse_faults
+from mindreid.data.leaks import SIDES, Examined, copies_across, repeats
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset, Sample, cameras_of, identities_of
 from mindreid.data.splits import scored_part
-from mindreid.errors import UserError, some_of
+from mindreid.errors import some_of
+from mindreid.retrieval.protocols import ONE_IDENTITY
 
 log = logging.getLogger(__name__)
-
-_FAULTS_SHOWN = 50
-_SIDES = {"train": "training", "validation": "validation", "query": "test", "gallery": "test"}
-
-
-def refuse_faults(faults: list[str], most: int | None = _FAULTS_SHOWN) -> None:
-    if faults:
-        rest = ["`mindreid data` lists the rest."] if most and len(faults) > most else []
-        raise UserError("\n  ".join([f"Faults in the data: {len(faults):,}.", *faults[:most], *rest]))
 
 
 @dataclass(frozen=True)
@@ -33,16 +23,9 @@ class Inspection:
     faults: list[str]
     notes: list[str]  # allowed, but worth knowing
     matching: Matching
-    digests: dict[str, str]  # by path
-
-    def pictures(self, samples: list[Sample]) -> np.ndarray:
-        """A 64-bit hash of each sample's bytes and box."""
-        keys = (f"{self.digests[sample.path]} {sample.box}".encode() for sample in samples)
-        return np.frombuffer(b"".join(hashlib.sha256(key).digest()[:8] for key in keys), "<i8")
-
-    def among(self, samples: list[Sample], pictures: np.ndarray) -> list[str]:
-        """The paths of the samples that are any of `pictures`."""
-        return [samples[index].path for index in np.flatnonzero(np.isin(self.pictures(samples), pictures))]
+    trained: Examined
+    held_out: Examined
+    grouped: int  # images that were found to share a sequence
 
     def require_usable(self) -> None:
         refuse_faults(self.faults)
@@ -62,26 +45,6 @@ def _box_faults(samples: list[Sample], facts: dict[str, Facts]) -> list[str]:
     return faults
 
 
-def _repeats(dataset: Dataset, digests: dict[str, str]) -> tuple[list[str], list[str]]:
-    """Pictures and sequences on two sides of a split, and pictures with two identities."""
-    leaks, conflicts, crossing = [], [], {}
-    pictures: dict[object, tuple[str, Sample]] = {}
-    sequences: dict[object, str] = {}
-    for split, samples in dataset.splits():
-        side = _SIDES[split]
-        for sample in samples:
-            picture = (digests.get(sample.path, sample.path), sample.box)
-            first_side, first = pictures.setdefault(picture, (side, sample))
-            if first_side != side:
-                leaks.append(f"{first.path} in {first_side} and {sample.path} in {side} are the same image.")
-            elif first.identity != sample.identity:
-                conflicts.append(f"{first.path} ('{first.identity}') and {sample.path} ('{sample.identity}')")
-            key = (sample.identity, sample.sequence)
-            if sample.sequence and sequences.setdefault(key, side) != side:
-                crossing[key] = f"Sequence '{key[1]}' of '{key[0]}' is in both {sequences[key]} and {side}."
-    return leaks + list(crossing.values()), conflicts
-
-
 def _case_notes(samples: list[Sample]) -> list[str]:
     notes = []
     for kind, names in (("identities", set(identities_of(samples))), ("cameras", cameras_of(samples))):
@@ -94,6 +57,8 @@ def _case_notes(samples: list[Sample]) -> list[str]:
 
 
 def _no_match_fault(split: str, matching: Matching) -> str:
+    if not len(matching.query) and matching.part.caveats:
+        return f"No {split} image is left to score. {' '.join(matching.part.caveats)}"
     if not len(matching.query):
         return (
             f"There is no {split} split to score. Raise data.{split}_fraction, or set train.evaluate=false."
@@ -103,22 +68,77 @@ def _no_match_fault(split: str, matching: Matching) -> str:
     return f"{fault}{by_camera}, or train with train.evaluate=false."
 
 
+def _scoring_findings(split: str, matching: Matching) -> tuple[list[str], list[str]]:
+    (queries, rows), samples = matching.queries(), matching.part.query + matching.part.gallery
+    unmatched = [samples[row].path for row in rows]
+    if len(unmatched) == queries:
+        return [_no_match_fault(split, matching)], []
+    if matching.has_one_identity:
+        return [
+            f"{ONE_IDENTITY} Add identities to the {split} split, or train with train.evaluate=false."
+        ], []
+    note = f"Skipped, with no possible match: {len(unmatched):,} ({some_of(unmatched, 10)})."
+    return [], [note] if unmatched else []
+
+
+def _bursts_across(bursts: Bursts, samples: list[Sample], dataset: Dataset) -> list[str]:
+    sides = {sample: SIDES[split] for split, group in dataset.splits() for sample in group}
+    return [
+        f"{one.path} in {sides[one]} and {other.path} in {sides[other]} were taken moments apart "
+        "(data.burst_seconds), so they are one sequence."
+        for one, other in ((samples[first], samples[second]) for first, second in bursts.timed)
+        if sides[one] != sides[other]
+    ]
+
+
+def _without(part: Dataset, unwanted: set[Sample], why: str) -> Dataset:
+    query, gallery = ([each for each in side if each not in unwanted] for side in (part.query, part.gallery))
+    if not (gone := [each.path for each in part.query + part.gallery if each in unwanted]):
+        return part
+    if part.gallery and not gallery:  # or the queries would be matched against each other
+        query = []
+    caveat = f"Left out of the score, {why}: {len(gone):,} ({some_of(gone)})."
+    return replace(part, query=query, gallery=gallery, caveats=(*part.caveats, caveat))
+
+
+def _in_sequences(part: Dataset, bursts: Bursts) -> Dataset:
+    """Held-out images with the sequences that were found, less those whose sequence is in training too."""
+    found = bursts.sequences
+    trained = {found.get(sample) for sample in part.train} - {None}
+    crossing = {sample for sample in found if found[sample] in trained}.difference(part.train)
+    part = _without(part, crossing, "as a training image is from the same burst")
+    if not (count := sum(sample in found for sample in part.query + part.gallery)):
+        return part
+    query, gallery = (
+        [sample._replace(sequence=found.get(sample, sample.sequence)) for sample in side]
+        for side in (part.query, part.gallery)
+    )
+    caveat = (
+        f"Images grouped into sequences, as bursts or near-duplicates: {count:,}. "
+        "Photos of one sighting that look different and have no EXIF time are not found."
+    )
+    return replace(part, query=query, gallery=gallery, caveats=(*part.caveats, caveat))
+
+
 def inspect_dataset(
-    dataset: Dataset, data: DataConfig, scored: bool = True, trained: bool = True
+    dataset: Dataset, data: DataConfig, scored: bool = True, trained: bool = True, survey: bool = False
 ) -> Inspection:
-    """`scored` and `trained` say what it is wanted for. Images that will not be used are not opened."""
+    """`scored` and `trained` say what it is wanted for. Only a `survey` seeks bursts that no score meets."""
     split, part = scored_part(dataset, data)
     dataset = replace(dataset, gallery=dataset.gallery + dataset.undrawn)
-    samples = (
-        [sample for _, group in dataset.splits() for sample in group]
-        if trained
-        else part.query + part.gallery
-    )
-    facts, faults = examine_files(dataset.root, (sample.path for sample in samples))
-    digests = {path: image.digest for path, image in facts.items()}
-    faults, notes = [*dataset.faults, *faults, *_box_faults(samples, facts)], _case_notes(samples)
+    everything = [sample for _, group in dataset.splits() for sample in group]
+    held_out = everything[len(dataset.train) :]
+    samples = everything if trained else part.query + part.gallery
+    facts, unreadable = examine_files(dataset.root, samples)
+    faults, notes = list(dataset.faults), _case_notes(samples)
+    if unreadable and data.skip_unreadable and facts:
+        notes.append(f"Skipped, as unreadable: {len(unreadable):,} files. The first: {unreadable[0]}")
+        part = _without(part, {each for each in samples if each.path not in facts}, "as unreadable")
+    else:
+        faults += unreadable
+    faults += _box_faults(samples, facts)
 
-    leaks, conflicts = _repeats(dataset, digests)
+    leaks, conflicts = repeats(dataset, facts)
     if leaks and dataset.published:
         notes.append(
             f"The published split repeats {len(leaks):,} images across its sides. The first: {leaks[0]}"
@@ -128,23 +148,25 @@ def inspect_dataset(
     if conflicts:
         notes.append(f"The same image has two identities: {some_of(conflicts)}.")
 
-    matching = Matching(part, data, digests)
+    grouped = 0
+    if not dataset.published:
+        if trained and data.near_duplicates:
+            faults += copies_across(dataset, facts)
+        names = {sample.identity for sample in (everything if survey else held_out)}
+        related = [sample for sample in everything if sample.identity in names]
+        if not trained and (others := [sample for sample in related if sample.path not in facts]):
+            facts = examine_files(dataset.root, others)[0] | facts
+        bursts = Bursts(related, dataset.crops(related), facts, data)
+        if grouped := len(bursts.sequences):
+            notes.append(bursts.describe())
+            part = _in_sequences(part, bursts)
+            faults += _bursts_across(bursts, related, dataset) if trained else []
+        if data.burst_seconds and stopped_clocks(related, facts):
+            notes.append("Many photos of several individuals have one EXIF time, so that time is ignored.")
+
+    matching = Matching(part, data, {path: image.digest for path, image in facts.items()})
     if scored:
-        (queries, rows), held_out = matching.queries(), part.query + part.gallery
-        unmatched = [held_out[row].path for row in rows]
-        if len(unmatched) == queries:
-            faults.append(_no_match_fault(split, matching))
-        elif unmatched:
-            notes.append(f"Skipped, with no possible match: {len(unmatched):,} ({some_of(unmatched, 10)}).")
-    return Inspection(faults, notes, matching, digests)
-
-
-def leaks_between(datasets: Sequence[Dataset], inspections: Sequence[Inspection]) -> list[str]:
-    """Images that one dataset holds out and another trains on."""
-    return [
-        f"{tested.root / path} is held out, but {trained.root} has the same image in training."
-        for (trained, known), (tested, seen) in permutations(zip(datasets, inspections, strict=True), 2)
-        for path in seen.among(
-            tested.validation + tested.query + tested.gallery, known.pictures(trained.train)
-        )
-    ]
+        more_faults, more_notes = _scoring_findings(split, matching)
+        faults, notes = faults + more_faults, notes + more_notes
+    training, testing = (Examined(dataset, side, facts) for side in (dataset.train, held_out))
+    return Inspection(faults, notes, matching, training, testing, grouped)

@@ -3,21 +3,29 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from PIL import Image
 from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from mindreid.data.ahead import map_ahead
-from mindreid.data.images import upright_size
+from mindreid.data.faults import Unreadable
+from mindreid.data.hashing import HASH_BYTES, SIDE, hash_thumbnails
+from mindreid.data.images import Box, preview
+from mindreid.data.samples import Sample
 from mindreid.errors import UserError
 from mindreid.files import write_text
 
+THREADS = min(os.cpu_count() or 1, 16)
+
 _FILES_A_TASK = 32
-_MOST_THREADS = 16
+_LEAST_SIDE = 8  # a smaller image is too plain to be recognised
+_NO_HASH = "00" * HASH_BYTES
 
 
 class Facts(NamedTuple):
@@ -25,6 +33,8 @@ class Facts(NamedTuple):
     digest: str  # of the file's bytes
     width: int
     height: int
+    taken: int | None  # in seconds, by the camera's clock
+    hashes: dict[str, str]  # perceptual, in hexadecimal, by the box as text
 
 
 def stamp_of(path: str) -> str:
@@ -36,45 +46,90 @@ def stamp_of(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _examine(path: str) -> Facts | str:
+def _thumbnail(part: Image.Image) -> bytes:
+    if min(part.size) < _LEAST_SIDE:
+        return bytes(SIDE * SIDE)
+    return (
+        part if part.size == (SIDE, SIDE) else part.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+    ).tobytes()
+
+
+def _examine(path: str, boxes: list[Box | None]) -> tuple[Facts, bytes] | str:
+    """The facts, still without hashes, and the boxes' thumbnails. Or the fault."""
     stamp = stamp_of(path)
     try:
-        size = upright_size(path)
+        size, taken, parts = preview(path, boxes, SIDE, grey=True)
+        with open(path, "rb", 0) as file:  # noqa: PTH123
+            digest = hashlib.sha256(file.read()).hexdigest()[:24]
     except UserError as error:
         return str(error)
-    return Facts(stamp, hashlib.sha256(Path(path).read_bytes()).hexdigest()[:24], *size)
+    except OSError as error:
+        return f"{path} cannot be read: {error.strerror}."
+    return Facts(stamp, digest, *size, taken, {}), b"".join(map(_thumbnail, parts))
 
 
-def examine_files(root: Path, paths: Iterable[str]) -> tuple[dict[str, Facts], list[str]]:
-    """The facts of each readable image by its path from `root`, and the faults of the others."""
-    folder = os.fspath(root.resolve())
-    memory = (
-        user_cache_path("mindreid") / f"images-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:24]}.json"
-    )
-    remembered = {}
-    with suppress(OSError, TypeError, ValueError):
-        remembered = {path: Facts(*row) for path, row in json.loads(memory.read_bytes()).items()}
+def _decode_all(root: Path, boxes: Mapping[str, list[Box | None]]) -> tuple[dict[str, Facts], list[str]]:
+    def examine(task: list[str]) -> list[tuple[str, tuple[Facts, bytes] | str]]:
+        return [(path, _examine(os.path.join(root, path), boxes[path])) for path in task]  # noqa: PTH118
 
-    def whole(path: str) -> str:
-        return os.path.join(root, path)  # noqa: PTH118
-
-    facts, fresh, faults = {}, [], []
-    for path in dict.fromkeys(paths):
-        if path in remembered and remembered[path].stamp == stamp_of(whole(path)):
-            facts[path] = remembered[path]
-        else:
-            fresh.append(path)
-    tasks = (fresh[first : first + _FILES_A_TASK] for first in range(0, len(fresh), _FILES_A_TASK))
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    paths, facts, thumbnails = list(boxes), {}, bytearray()
+    faults: list[str] = []
+    tasks = (paths[first : first + _FILES_A_TASK] for first in range(0, len(paths), _FILES_A_TASK))
     with tqdm(
-        desc="Checking images", total=len(fresh), unit="image", leave=False, delay=1, disable=None
+        desc="Checking images", total=len(paths), unit="image", leave=False, delay=1, disable=None
     ) as bar:
-        for results in map_ahead(lambda task: {path: _examine(whole(path)) for path in task}, tasks, threads):
-            facts |= {path: result for path, result in results.items() if isinstance(result, Facts)}
-            faults += [result for result in results.values() if isinstance(result, str)]
+        for results in map_ahead(examine, tasks, THREADS):
+            for path, result in results:
+                if isinstance(result, str):
+                    faults.append(Unreadable(result))
+                else:
+                    facts[path] = result[0]
+                    thumbnails += result[1]
             bar.update(len(results))
-    if len(fresh) > len(faults):
+    hashes = iter(hash_thumbnails(np.frombuffer(thumbnails, np.uint8).reshape(-1, SIDE, SIDE)))
+    for path, image in facts.items():
+        image.hashes.update({str(box): next(hashes).tobytes().hex() for box in boxes[path]})
+    return facts, faults
+
+
+def examine_files(root: Path, images: Iterable[str | Sample]) -> tuple[dict[str, Facts], list[str]]:
+    """The facts of each readable file by its path from `root`, and the faults of the others."""
+    name = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:24]
+    memory, remembered = user_cache_path("mindreid") / f"images-2-{name}.json", {}
+    with suppress(AttributeError, OSError, TypeError, ValueError):
+        remembered = {path: Facts(*row) for path, row in json.loads(memory.read_bytes()).items()}
+    wanted: dict[str, list[Box | None]] = {}
+    for image in images:
+        path, box = (image, None) if isinstance(image, str) else (image.path, image.box)
+        wanted.setdefault(path, []).append(box)
+    current = {
+        path: remembered[path]
+        for path in wanted
+        if path in remembered and remembered[path].stamp == stamp_of(os.path.join(root, path))  # noqa: PTH118
+    }
+    fresh = {
+        path: boxes
+        for path, boxes in wanted.items()
+        if path not in current or any(str(box) not in current[path].hashes for box in boxes)
+    }
+    decoded, faults = _decode_all(root, fresh)
+    for path in decoded.keys() & current.keys():
+        decoded[path].hashes.update(current[path].hashes)
+    if decoded:
         with suppress(OSError):  # a read-only home only costs the time again
             memory.parent.mkdir(parents=True, exist_ok=True)
-            write_text(memory, json.dumps(remembered | facts))
-    return facts, faults
+            write_text(memory, json.dumps(remembered | decoded))
+    return current | decoded, faults
+
+
+def byte_hashes(samples: Iterable[Sample], facts: Mapping[str, Facts]) -> np.ndarray:
+    """A 64-bit hash of each sample's bytes and box. The path stands in for bytes that were not read."""
+    keys = (f"{facts[s.path].digest if s.path in facts else s.path} {s.box}" for s in samples)
+    digests = (hashlib.sha256(key.encode(errors="surrogateescape")).digest()[:8] for key in keys)
+    return np.frombuffer(b"".join(digests), "<i8")
+
+
+def perceptual_hashes(samples: Iterable[Sample], facts: Mapping[str, Facts]) -> np.ndarray:
+    """A row for each sample, of zeros for one that was not read."""
+    rows = (facts[s.path].hashes.get(str(s.box), _NO_HASH) if s.path in facts else _NO_HASH for s in samples)
+    return np.frombuffer(bytes.fromhex("".join(rows)), np.uint8).reshape(-1, HASH_BYTES)

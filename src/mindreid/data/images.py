@@ -2,16 +2,23 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from mindreid.config.data import DataConfig
+from mindreid.data import deep
 from mindreid.errors import UserError
+
+register_heif_opener(thumbnails=False)
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
@@ -30,9 +37,11 @@ _SUFFIXES = (
     ".ppm",
     ".gif",
     ".heic",
+    ".heif",
     ".avif",
 )
 _DRAFT_MARGIN = 3  # a JPEG is decoded at no less than this many times the size that is needed
+_PREVIEW_DRAFT, _PREVIEW_FILTER = 4, Image.Resampling.BILINEAR
 
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -65,8 +74,8 @@ def _reading(source: object) -> Iterator[None]:
         raise UserError(f"{source} is not an image that Pillow can read.") from None
     except Image.DecompressionBombError:
         raise UserError(f"{source} is over the limit of {MOST_PIXELS:,} pixels. Scale it down.") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise UserError(f"{source} cannot be read: {error}.") from None
+    except (EOFError, OSError, RuntimeError, SyntaxError, ValueError) as error:
+        raise UserError(f"{source} cannot be read: {str(error).strip()}.") from None
 
 
 @contextmanager
@@ -86,45 +95,61 @@ def is_image(path: str) -> bool:
         Image.open(path).close()
     except Image.DecompressionBombError:
         pass
-    except (OSError, ValueError):
+    except (EOFError, OSError, RuntimeError, ValueError):
         return False
     return True
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _upright(image: Image.Image) -> Image.Image:
     """Not by `exif_transpose`, which rewrites the other tags and fails on those that cameras get wrong."""
-    return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
     image.load()  # a TIFF turns itself as it loads
-    if (turn := _turn(image)) is not None:
-        image = image.transpose(turn)
-    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
-        values = np.asarray(image, np.float32)
-        white = 65535 if image.mode.startswith("I;16") or image.format == "PPM" or values.max() > 255 else 255
-        if image.mode == "F":
-            white = 1 if values.max() <= 1 else 255
-        image = Image.fromarray(np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8))
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """RGB or 8-bit grey."""
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return image if image.mode in ("RGB", "L") else image.convert("RGB")
 
 
-def _decode(crop: Crop, longest_side: int) -> Image.Image:
-    with _opened(crop.path) as opened:
-        width, height = opened.size
-        needed = _DRAFT_MARGIN * longest_side / min(crop.box[2:] if crop.box else opened.size)
-        if needed <= 0.5:
-            opened.draft(None, (math.ceil(width * needed), math.ceil(height * needed)))
-        scale = opened.width / width
-        image = _to_rgb(opened)
-    if not crop.box:
+def _cut(image: Image.Image, box: Box | None, scale: float) -> Image.Image:
+    if not box:
         return image
-    x, y, wide, tall = (value * scale for value in crop.box)
+    x, y, wide, tall = (value * scale for value in box)
     left, top = min(max(round(x), 0), image.width - 1), min(max(round(y), 0), image.height - 1)
     right, bottom = min(round(x + wide), image.width), min(round(y + tall), image.height)
     return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+
+
+def _parts(
+    opened: Image.Image, boxes: Sequence[Box | None], stretch: bool, scale: float = 1
+) -> Iterator[Image.Image]:
+    """Each box in 8 bits. A deep image is stretched after the cut, so that a box equals its saved crop."""
+    if stretch and deep.has_deep_colour(opened) and (path := getattr(opened, "filename", None)):
+        with Image.open(path) as first, Image.open(path) as second:
+            deep.choose_low_bytes(second)
+            high, low = _upright(first), _upright(second)
+            yield from (_opaque(deep.stretch_colour(_cut(high, box, 1), _cut(low, box, 1))) for box in boxes)
+        return
+    image = _upright(opened)
+    if stretch and deep.is_deep(image):
+        yield from (deep.stretch_grey(_cut(image, box, scale)) for box in boxes)
+    else:
+        image = _opaque(deep.scale_by_type(image) if deep.is_deep(image) else image)
+        yield from (_cut(image, box, scale) for box in boxes)
+
+
+def _draft(opened: Image.Image, boxes: Sequence[Box | None], side: int, mode: str | None = None) -> float:
+    """Has a JPEG decoded at a fraction of its size that leaves each box `side` pixels, and returns that."""
+    width, height = opened.size
+    needed = side / min(min(box[2:] if box else opened.size) for box in boxes)
+    if needed <= 0.5:
+        opened.draft(mode, (math.ceil(width * needed), math.ceil(height * needed)))
+    elif mode:
+        opened.draft(mode, None)
+    return opened.width / width
 
 
 def load_image(source: ImageSource, data: DataConfig) -> np.ndarray:
@@ -133,19 +158,46 @@ def load_image(source: ImageSource, data: DataConfig) -> np.ndarray:
         if source.dtype != np.uint8 or source.ndim < 2 or source.shape[2:] not in ((), (3,), (4,)):
             raise UserError(f"An image array must be uint8 [H, W, 3], not {source.dtype} {source.shape}.")
         source = Image.fromarray(source)
+    stretch = data.deep_images == "stretch"
     if isinstance(source, Image.Image):
         with _reading(source):
-            image = _to_rgb(source)
+            (image,) = _parts(source, [None], stretch)
     else:
-        image = _decode(source if isinstance(source, Crop) else Crop(os.fspath(source)), max(data.image_size))
-    return np.asarray(image.resize(data.image_size[::-1], Image.Resampling[data.interpolation.upper()]))
+        path, box = source if isinstance(source, Crop) else Crop(os.fspath(source))
+        with _opened(path) as opened:
+            scale = _draft(opened, [box], _DRAFT_MARGIN * max(data.image_size))
+            (image,) = _parts(opened, [box], stretch, scale)
+    image = image.resize(data.image_size[::-1], Image.Resampling[data.interpolation.upper()])
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def upright_size(path: str) -> tuple[int, int]:
-    """Width and height. It decodes the image to its end, so it raises for any damage."""
-    with _opened(path) as image:
-        size = image.size
-        is_drafted = image.draft(None, (1, 1)) is not None  # a JPEG is read whole for a fraction of the work
-        image.load()
-        size = size if is_drafted else image.size  # a TIFF turns itself as it loads
-        return size[::-1] if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else size
+def _time_taken(exif: Image.Exif) -> int | None:
+    tags = ExifTags.Base
+    with suppress(KeyError, OSError, SyntaxError, TypeError, ValueError, struct.error):
+        original = exif.get_ifd(ExifTags.IFD.Exif).get(tags.DateTimeOriginal, exif.get(tags.DateTimeOriginal))
+        # Some trail cameras write only DateTime. An editor overwrites that, and signs as the Software.
+        text = original or (None if tags.Software in exif else exif[tags.DateTime])
+        year, month, day, hour, minute, second = map(int, re.findall(r"\d+", str(text))[:6])
+        return int((datetime(year, month, day, hour, minute, second) - datetime.min).total_seconds())
+    return None
+
+
+class Preview(NamedTuple):
+    size: tuple[int, int]  # width and height of the upright image
+    taken: int | None  # in seconds, by the camera's clock
+    parts: list[Image.Image]
+
+
+def preview(path: str, boxes: Sequence[Box | None], side: int, grey: bool = False) -> Preview:
+    """Each box, at most `side` pixels each way. It decodes to the file's end, so it raises for any damage."""
+    with _opened(path) as opened:
+        size, parts = opened.size, []
+        scale = _draft(opened, boxes, _PREVIEW_DRAFT * side, "L" if grey else None)
+        for part in _parts(opened, boxes, True, scale):
+            part = part.convert("L") if grey and part.mode != "L" else part
+            parts.append(part.resize((min(side, part.width), min(side, part.height)), _PREVIEW_FILTER))
+        size = size if scale != 1 else opened.size  # a TIFF turns itself as it loads
+        if not (exif := opened.getexif()):
+            return Preview(size, None, parts)
+        is_sideways = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return Preview(size[::-1] if is_sideways else size, _time_taken(exif), parts)

@@ -27,6 +27,7 @@ class Matching:
     """`dataset` is what `scored_part` gives. `protocol` and `caveats` describe its own protocol."""
 
     def __init__(self, dataset: Dataset, data: DataConfig, digests: Mapping[str, str]) -> None:
+        self.part = dataset
         numbers: dict[object, int] = {}
 
         def labels(samples: list[Sample]) -> Labels:
@@ -43,7 +44,7 @@ class Matching:
         choice = dataset.protocol or ("no-cameras" if data.match_same_camera else "standard")
         self.split = Split(self.query, gallery, choice, None, data.split_seed, bool(shared), self._caveats)
         self._protocol = Protocol(self.split)
-        self.protocol = self._protocol.name
+        self.protocol, self.has_one_identity = self._protocol.name, self._protocol.has_one_identity
 
     def add_caveat(self, caveat: str) -> None:
         self._caveats.append(caveat)

@@ -9,6 +9,7 @@ from mindreid.retrieval.choices import PROTOCOLS, REGDB, SYSU
 from mindreid.retrieval.labels import Rows, Split, codes
 
 DRAWS = 10
+ONE_IDENTITY = "The images to search are all of one identity, so any model would score 100%."
 
 
 class Trial(NamedTuple):
@@ -57,6 +58,10 @@ class Protocol:
         else:
             self.name, self.trials = self._standard(split), [given]
         self.name += ", closed-set" if split.closed_set else ""
+
+    @property
+    def has_one_identity(self) -> bool:
+        return any(len(np.unique(self.identities[trial.gallery])) == 1 for trial in self.trials)
 
     def _cameras_of(self, rows: Rows) -> set[str]:
         return set(self.cameras[rows].tolist()) - {""}

@@ -10,7 +10,7 @@ from mindreid.retrieval.examples import examples
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.metrics import Outcomes, Scores, by_camera, cmc, intervals
 from mindreid.retrieval.pairs import Pairs
-from mindreid.retrieval.protocols import Matches, Protocol, Trial
+from mindreid.retrieval.protocols import ONE_IDENTITY, Matches, Protocol, Trial
 from mindreid.retrieval.ranking import rank_queries
 from mindreid.retrieval.result import Evaluation
 from mindreid.retrieval.similarity import Similarities, Similarity
@@ -45,6 +45,8 @@ def require_matches(protocol: Protocol) -> None:
         if matches.most_positives and protocol.name.startswith("standard"):
             mend = "To count matches from the query's own camera, pass --protocol no-cameras"
         raise UserError(f"No query has a match in the gallery ({protocol.name}). {mend}.")
+    if protocol.has_one_identity:
+        raise UserError(f"{ONE_IDENTITY} Add images of other identities.")
 
 
 def rank(features: Features, protocol: Protocol, method: Method = PLAIN) -> Ranking:

@@ -9,8 +9,11 @@ import numpy as np
 
 from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
 from mindreid.config import Config
-from mindreid.data.checks import Inspection, inspect_dataset, leaks_between, refuse_faults
+from mindreid.data.checks import Inspection, inspect_dataset
+from mindreid.data.faults import refuse_faults
 from mindreid.data.formats import read_dataset
+from mindreid.data.hashing import as_keys
+from mindreid.data.leaks import leaks_between, seen_by_model
 from mindreid.data.plan import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
 from mindreid.data.splits import class_names, label_shared_names, split_dataset
@@ -18,6 +21,7 @@ from mindreid.errors import UserError, some_of
 from mindreid.training.new_run import check_recipe, check_scored_modalities
 from mindreid.training.origin import Origin, find_origin
 from mindreid.training.run_folder import RunFolder
+from mindreid.training.seen import SeenImages
 
 MOST_STEPS = MOST_IDENTITIES = 2**24  # ranks exchange both as float32
 
@@ -53,30 +57,30 @@ class Job:
         return [inspect_dataset(dataset, self.config.data, self.is_scored) for dataset in self.datasets]
 
     @cached_property
-    def _own_pictures(self) -> np.ndarray:
-        pairs = zip(self.datasets, self.inspections, strict=True)
-        return np.unique(
-            np.concatenate([inspection.pictures(dataset.train) for dataset, inspection in pairs])
-        )
-
-    @cached_property
-    def trained_pictures(self) -> np.ndarray:
-        return np.union1d(self._own_pictures, self.origin.pictures)
+    def seen(self) -> SeenImages:
+        return SeenImages([inspection.trained for inspection in self.inspections], self.origin)
 
     def _check_origin_has_not_seen_the_test(self) -> None:
-        earlier = np.setdiff1d(self.origin.pictures, self._own_pictures)
-        for dataset, inspection in zip(self.datasets, self.inspections, strict=True):
-            if UNRECORDED_PICTURES in earlier:
+        """What this run's own training split shares with the test was judged by its inspection."""
+        own = SeenImages([inspection.trained for inspection in self.inspections], Origin())
+        pictures = np.setdiff1d(self.origin.pictures, own.pictures)
+        hashes = self.origin.hashes[~np.isin(as_keys(self.origin.hashes), as_keys(own.hashes))]
+        for inspection in self.inspections:
+            if UNRECORDED_PICTURES in pictures:
                 inspection.matching.add_caveat(UNRECORDED_CAVEAT)
-            if seen := inspection.among(dataset.validation + dataset.query + dataset.gallery, earlier):
+            if seen := seen_by_model(inspection.held_out, pictures, hashes, self.config.data):
+                who, mend = "model.pretrained", "Give that run's split.csv as --data_dir"
+                if not self.origin.file:
+                    who, mend = "This run", "Put back the images that it held out"
                 raise UserError(
-                    f"model.pretrained trained on {len(seen):,} of the images that are held out here: "
-                    f"{some_of(seen)}.\nGive that run's split.csv as --data_dir, or set train.evaluate=false."
+                    f"{who} trained on {len(seen):,} of the images that are held out here: "
+                    f"{some_of(seen)}.\n{mend}, or set train.evaluate=false."
                 )
 
     def check_data(self) -> None:
         refuse_faults([fault for inspection in self.inspections for fault in inspection.faults])
-        refuse_faults(leaks_between(self.datasets, self.inspections))
+        sides = [(inspection.trained, inspection.held_out) for inspection in self.inspections]
+        refuse_faults(leaks_between(sides, self.config.data))
         for inspection in self.inspections:
             inspection.require_usable()
         if self.is_scored and len(self.origin.pictures):

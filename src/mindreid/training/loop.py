@@ -12,7 +12,8 @@ import numpy as np
 from mindreid.checkpoint.model import SavedModel
 from mindreid.checkpoint.state import Draft
 from mindreid.data.cache import ImageCache
-from mindreid.data.loader import Loader
+from mindreid.data.faults import SKIP_MEND
+from mindreid.data.loader import Loader, Lookahead
 from mindreid.device.collectives import Exchange
 from mindreid.device.profiling import profiling
 from mindreid.errors import RunError, Stopped
@@ -31,7 +32,10 @@ def save_checkpoint(job: Job, learner: Learner, exchange: Exchange, step: int) -
         if learner.is_sharded:
             draft.write_shard(ranks.rank, learner.state(sharded=True))
         if ranks.leads:
-            model = SavedModel(learner.weights(), job.config, job.identities, step, job.trained_pictures)
+            job.seen.add_changed_files()
+            model = SavedModel(
+                learner.weights(), job.config, job.identities, step, job.seen.pictures, None, job.seen.hashes
+            )
             draft.write_shared(model, learner.state(sharded=False), ranks.size if learner.is_sharded else 0)
     except OSError as error:
         fault = error
@@ -72,6 +76,13 @@ def _refuse_untrained(learner: Learner, steps: int) -> None:
         )
 
 
+def _lacking_data(supply: Lookahead, outcome: str) -> RunError:
+    cause = supply.fault or "Another rank cannot read an image, which its log names."
+    return RunError(
+        f"{cause}\n{outcome}. Put the image back, and run the same command to continue.\n{SKIP_MEND}"
+    )
+
+
 def take_steps(
     job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange, start: int, summaries: Summaries
 ) -> None:
@@ -82,8 +93,10 @@ def take_steps(
             closing(ImageCache(job.config.data, exchange.token(), exchange.wait_for_all))
         )
         loader = Loader(job.datasets, job.config, ranks.share(job.config.data.batch_size), cache)
-        batches = stack.enter_context(closing(loader.batches(steps)))
-        first = next(batches)
+        supply = Lookahead(stack.enter_context(closing(loader.batches(steps))), len(steps))
+        first = next(batches := iter(supply), None)
+        if exchange([first is None]).any() or first is None:
+            raise _lacking_data(supply, "No step was taken")
         summaries.show_batch(start + 1, first.images)
         log.info("Compiling the step...")
         began = time.perf_counter()
@@ -101,7 +114,7 @@ def take_steps(
             result = learner.take_step(step, batch)
             progress.advance()
             profile_step()
-            decision, is_last = votes.after(step), step == steps.stop
+            decision, is_last = votes.after(step, supply.fault is not None), step == steps.stop
             saves = decision.save or is_last or step % (train.checkpoint_every or steps.stop) == 0
             if step % train.log_every == 0 or is_last:
                 record = _record(job, learner, rates, step, result)
@@ -120,3 +133,5 @@ def take_steps(
             if decision.stop_signal:
                 message = f"Stopped, with a checkpoint at step {step}. Run the same command to continue."
                 raise Stopped(message, decision.stop_signal)
+            if decision.lacks_data and not is_last:
+                raise _lacking_data(supply, f"Stopped, with a checkpoint at step {step}")

@@ -1,4 +1,4 @@
-"""What a run takes over from a trained model that it starts from. This does not import MindSpore."""
+"""What a run takes over from the trained model that it starts or resumes from."""
 
 import json
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ from mindreid.checkpoint.card import UNRECORDED_PICTURES
 from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import Config, make_config
 from mindreid.config.model import NETWORK_KEYS
+from mindreid.data.hashing import NO_HASHES
+from mindreid.errors import UserError
 from mindreid.files import write_text
 from mindreid.models.pretrained import find_pretrained, is_our_model
 from mindreid.training.run_folder import RunFolder
@@ -22,6 +24,7 @@ class Origin:
     file: Path | None = None  # None also when resuming
     settings: dict[str, object] = field(default_factory=dict)  # of a trained model
     pictures: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # hashes of all it trained on
+    hashes: np.ndarray = field(default_factory=NO_HASHES.copy)  # and their perceptual ones
 
     def fill(self, config: Config) -> Config:
         """A key that the recipe leaves out takes the trained model's value."""
@@ -40,9 +43,14 @@ class Origin:
 
 def find_origin(config: Config, run: RunFolder) -> Origin:
     if run.has_trained():
-        if not run.origin.exists():
-            return Origin()
-        return Origin(None, json.loads(run.origin.read_text()), load_model(run.path).pictures)
+        settings = json.loads(run.origin.read_text()) if run.origin.exists() else {}
+        try:
+            model = load_model(run.path)
+        except UserError:
+            if settings:
+                raise
+            return Origin()  # no checkpoint is intact, so the run starts again
+        return Origin(None, settings, model.pictures, model.perceptual_hashes)
     if not config.model.pretrained:
         return Origin()
     file = find_pretrained(config.model.pretrained)
@@ -51,4 +59,6 @@ def find_origin(config: Config, run: RunFolder) -> Origin:
     earlier = SavedModel.read(file)
     keys = _INHERITED + ("data.sampler",) * earlier.config.model.modality_stems
     pictures = earlier.pictures if earlier.identities else np.array([UNRECORDED_PICTURES], np.int64)
-    return Origin(file, {key: earlier.config.flat()[key] for key in keys}, pictures)
+    return Origin(
+        file, {key: earlier.config.flat()[key] for key in keys}, pictures, earlier.perceptual_hashes
+    )

@@ -1,4 +1,4 @@
-"""How the ranks agree on the step at which to save, or to stop for a signal."""
+"""How the ranks agree on the step at which to save, or to stop for a signal or an unreadable image."""
 
 import signal
 import time
@@ -15,6 +15,7 @@ _MOST_STEPS_BETWEEN_VOTES = 100
 class Decision(NamedTuple):
     save: bool = False
     stop_signal: int = 0
+    lacks_data: bool = False
 
 
 class Votes:
@@ -41,13 +42,16 @@ class Votes:
     def saved(self) -> None:
         self._saved_at = time.monotonic()
 
-    def after(self, step: int) -> Decision:
+    def after(self, step: int, lacks_data: bool = False) -> Decision:
         if step < self._next_step:
             return Decision()
         now = time.monotonic()
         ballot = (now - self._saved_at, self._signal, (now - self._voted_at) / (step - self._voted_step))
-        unsaved_seconds, stop_signal, step_seconds = self._exchange(ballot).max(axis=0).tolist()
+        unsaved_seconds, stop_signal, step_seconds, lacking = (
+            self._exchange((*ballot, lacks_data)).max(axis=0).tolist()
+        )
         gap = min(int(_SECONDS_BETWEEN_VOTES / step_seconds), _MOST_STEPS_BETWEEN_VOTES)
         self._next_step = step + (max(gap, 1) if self._exchange.ranks.size > 1 else 1)
         self._voted_step, self._voted_at = step, now
-        return Decision(bool(stop_signal) or unsaved_seconds >= self._seconds_between_saves, int(stop_signal))
+        save = bool(stop_signal or lacking) or unsaved_seconds >= self._seconds_between_saves
+        return Decision(save, int(stop_signal), bool(lacking))

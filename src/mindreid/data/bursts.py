@@ -1,0 +1,110 @@
+"""Finds the photos of one individual that come from one sighting. Matching those would flatter a score."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from mindreid.config.data import DataConfig
+from mindreid.data.facts import Facts, perceptual_hashes
+from mindreid.data.hashing import distances
+from mindreid.data.images import Crop
+from mindreid.data.likeness import are_near_duplicates, confirmed
+from mindreid.data.samples import Sample
+
+Pair = tuple[int, int]
+
+_MOST_BITS = 88
+_CANDIDATES = 2  # for each image, among the earlier ones of its identity
+_BLOCK = 1024  # and in a large identity, among the last one or two thousand
+_MOST_PHOTOS_A_SECOND = 30
+
+
+def stopped_clocks(samples: Sequence[Sample], facts: Mapping[str, Facts]) -> set[int]:
+    """Times that too many photos, of several individuals, share to be true."""
+    paths, names = defaultdict(set), defaultdict(set)
+    for sample in samples:
+        if (image := facts.get(sample.path)) and image.taken is not None:
+            paths[image.taken].add(sample.path)
+            names[image.taken].add(sample.identity)
+    return {time for time in paths if len(paths[time]) > _MOST_PHOTOS_A_SECOND and len(names[time]) > 1}
+
+
+def moments_apart(samples: Sequence[Sample], facts: Mapping[str, Facts], seconds: int) -> list[Pair]:
+    """Each photo with the next of its individual. Two cameras at one moment are two views, not a burst."""
+    if not seconds:
+        return []
+    untimed = {None, *stopped_clocks(samples, facts)}
+    timed = sorted(
+        ((sample.identity, sample.camera, sample.modality), image.taken or 0, row)
+        for row, sample in enumerate(samples)
+        if (image := facts.get(sample.path)) and image.taken not in untimed
+    )
+    return [
+        (row, next_row)
+        for (view, time, row), (next_view, next_time, next_row) in pairwise(timed)
+        if view == next_view and next_time - time <= seconds
+    ]
+
+
+def _lookalikes(samples: Sequence[Sample], hashes: np.ndarray, groups: np.ndarray) -> Iterator[Pair]:
+    rows_of = defaultdict(list)
+    for row in np.flatnonzero(hashes.any(1)).tolist():
+        rows_of[samples[row].identity].append(row)
+    for rows in map(np.array, rows_of.values()):
+        for first in range(1, len(rows), _BLOCK):
+            later, earlier = rows[first : first + _BLOCK], rows[max(first - _BLOCK, 0) : first + _BLOCK]
+            table = distances(hashes[later], hashes[earlier])
+            table[(later[:, None] <= earlier) | (groups[later, None] == groups[earlier])] = np.inf
+            best = np.argsort(table, axis=1, kind="stable")[:, :_CANDIDATES]
+            at, nth = np.nonzero(np.take_along_axis(table, best, 1) <= _MOST_BITS)
+            yield from zip(earlier[best[at, nth]].tolist(), later[at].tolist(), strict=True)
+
+
+def _joined(count: int, pairs: Sequence[Pair]) -> np.ndarray:
+    """A number for each row, which the rows that `pairs` chain together share."""
+    if not pairs:
+        return np.arange(count)
+
+    from scipy.sparse import coo_array, csgraph  # SciPy is slow to import
+
+    links = coo_array((np.ones(len(pairs)), tuple(np.array(pairs).T)), (count, count))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1])
+
+
+class Bursts:
+    """Joins the samples of one identity by their own sequences, their times and their looks."""
+
+    def __init__(
+        self, samples: Sequence[Sample], crops: Sequence[Crop], facts: Mapping[str, Facts], data: DataConfig
+    ) -> None:
+        firsts: dict[tuple[str, str], int] = {}
+        given = [
+            (firsts.setdefault((sample.identity, sample.sequence), row), row)
+            for row, sample in enumerate(samples)
+            if sample.sequence
+        ]
+        groups = _joined(len(samples), given)
+        timed = moments_apart(samples, facts, data.burst_seconds)
+        self.timed = [(one, other) for one, other in timed if groups[one] != groups[other]]
+        self.alike: list[Pair] = []
+        if data.near_duplicates:
+            groups = _joined(len(samples), given + self.timed)
+            candidates = list(_lookalikes(samples, perceptual_hashes(samples, facts), groups))
+            self.alike = list(confirmed(crops, candidates, are_near_duplicates))
+        found = self.timed + self.alike
+        groups = _joined(len(samples), given + found)
+        is_joined = np.isin(groups, [groups[row] for row, _ in found])
+        self._samples = samples
+        self.sequences = {samples[row]: f"burst:{groups[row]}" for row in np.flatnonzero(is_joined)}
+
+    def describe(self) -> str:
+        by_time, by_look = (
+            len({row for pair in pairs for row in pair}) for pairs in (self.timed, self.alike)
+        )
+        one, other = (self._samples[row].path for row in (self.alike or self.timed)[0])
+        return (
+            f"Grouped {len(self.sequences):,} images into {len(set(self.sequences.values())):,} sequences: "
+            f"{by_time:,} taken moments apart and {by_look:,} near-duplicates, such as {one} and {other}."
+        )

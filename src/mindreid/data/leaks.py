@@ -1,0 +1,117 @@
+"""Finds the same picture on two sides of a split, or among those that a model trained on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, compress, permutations
+
+import numpy as np
+
+from mindreid.config.data import DataConfig
+from mindreid.data.facts import Facts, byte_hashes, examine_files, perceptual_hashes
+from mindreid.data.hashing import as_keys, nearest
+from mindreid.data.likeness import are_copies, confirmed
+from mindreid.data.samples import Dataset, Sample
+
+SIDES = {"train": "training", "validation": "validation", "query": "test", "gallery": "test"}
+
+_MOST_BITS = 64  # where the pixels then decide
+_MOST_BITS_ALONE = 24  # where a hash is all that is left of an image
+
+
+@dataclass(frozen=True)
+class Examined:
+    """Some samples of a dataset, with what decoding them showed."""
+
+    dataset: Dataset
+    samples: list[Sample]
+    facts: Mapping[str, Facts]
+
+    @property
+    def pictures(self) -> np.ndarray:
+        return byte_hashes(self.samples, self.facts)
+
+    @property
+    def hashes(self) -> np.ndarray:
+        return perceptual_hashes(self.samples, self.facts)
+
+    def among(self, pictures: np.ndarray) -> np.ndarray:
+        """Which samples are any of `pictures`, or a box in one."""
+        frames = byte_hashes((sample._replace(box=None) for sample in self.samples), self.facts)
+        return np.isin(self.pictures, pictures) | np.isin(frames, pictures)
+
+    def copies_of(self, known: "Examined") -> Iterator[tuple[Sample, Sample]]:
+        """Each sample that is one of `known` saved again, with that one."""
+        crops = self.dataset.crops(self.samples) + known.dataset.crops(known.samples)
+        samples, count = self.samples + known.samples, len(self.samples)
+        pairs = [(row, count + other) for row, other in nearest(self.hashes, known.hashes, _MOST_BITS)]
+        return ((samples[row], samples[other]) for row, other in confirmed(crops, pairs, are_copies))
+
+
+def repeats(dataset: Dataset, facts: Mapping[str, Facts]) -> tuple[list[str], list[str]]:
+    """Files and sequences on two sides of a split, and files with two identities."""
+    leaks, conflicts, crossing = [], [], {}
+    pictures: dict[object, tuple[str, Sample]] = {}
+    sequences: dict[object, str] = {}
+    for split, samples in dataset.splits():
+        side = SIDES[split]
+        for sample in samples:
+            picture = (facts[sample.path].digest if sample.path in facts else sample.path, sample.box)
+            first_side, first = pictures.setdefault(picture, (side, sample))
+            if first_side != side:
+                leaks.append(f"{first.path} in {first_side} and {sample.path} in {side} are the same image.")
+            elif first.identity != sample.identity:
+                conflicts.append(f"{first.path} ('{first.identity}') and {sample.path} ('{sample.identity}')")
+            key = (sample.identity, sample.sequence)
+            if sample.sequence and sequences.setdefault(key, side) != side:
+                crossing[key] = f"Sequence '{key[1]}' of '{key[0]}' is in both {sequences[key]} and {side}."
+    return leaks + list(crossing.values()), conflicts
+
+
+def copies_across(dataset: Dataset, facts: Mapping[str, Facts]) -> Iterator[str]:
+    """Pictures on two sides of a split in other bytes, which `repeats` does not see."""
+    sides = {
+        "training": dataset.train,
+        "validation": dataset.validation,
+        "test": dataset.query + dataset.gallery,
+    }
+    for (earlier, known), (later, own) in combinations(sides.items(), 2):
+        for copy, first in Examined(dataset, own, facts).copies_of(Examined(dataset, known, facts)):
+            if (facts[copy.path].digest, copy.box) != (facts[first.path].digest, first.box):
+                yield f"{first.path} in {earlier} and {copy.path} in {later} are the same image, saved again."
+
+
+def leaks_between(sides: Sequence[tuple[Examined, Examined]], data: DataConfig) -> list[str]:
+    """Images that one dataset holds out and another trains on. Each has its training side first."""
+    faults = []
+    for (known, _), (_, own) in permutations(sides, 2):
+        found = list(compress(own.samples, own.among(known.pictures)))
+        found += [copy for copy, _ in own.copies_of(known)] if data.near_duplicates else []
+        faults += [
+            f"{own.dataset.root / sample.path} is held out, "
+            f"but {known.dataset.root} has the same image in training."
+            for sample in dict.fromkeys(found)
+        ]
+    return faults
+
+
+def trained_here(dataset: Dataset, pictures: np.ndarray) -> Examined:
+    """The samples of the dataset's training split whose files a model recorded."""
+    facts = examine_files(dataset.root, dataset.train)[0]
+    is_trained = Examined(dataset, dataset.train, facts).among(pictures)
+    return Examined(dataset, list(compress(dataset.train, is_trained)), facts)
+
+
+def seen_by_model(
+    held_out: Examined, pictures: np.ndarray, hashes: np.ndarray, data: DataConfig
+) -> list[str]:
+    """The paths of the samples that a model trained on, by its record of their bytes and their hashes."""
+    seen = list(compress(held_out.samples, held_out.among(pictures)))
+    if data.near_duplicates and len(pictures):
+        own = held_out.hashes
+        if not held_out.dataset.published or nearest(own, hashes, _MOST_BITS_ALONE):
+            # Where the training images are at hand, their pixels decide.
+            here = trained_here(held_out.dataset, pictures)
+            seen += [copy for copy, _ in held_out.copies_of(here)]
+            absent = hashes[~np.isin(as_keys(hashes), as_keys(here.hashes))]
+            seen += [held_out.samples[row] for row, _ in nearest(own, absent, _MOST_BITS_ALONE)]
+    return [sample.path for sample in dict.fromkeys(seen)]

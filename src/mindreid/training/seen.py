@@ -1,0 +1,41 @@
+"""The record of every picture that a run has trained on, which its checkpoints carry."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mindreid.data.facts import examine_files, stamp_of
+from mindreid.data.hashing import distinct
+from mindreid.data.leaks import Examined
+from mindreid.training.origin import Origin
+
+
+class SeenImages:
+    """It only grows: a file that changes, between two starts or during one, is recorded in both forms."""
+
+    def __init__(self, trained: Sequence[Examined], origin: Origin) -> None:
+        self._trained = list(trained)
+        self.pictures, self.hashes = origin.pictures, origin.hashes
+        for images in trained:
+            self._add(images)
+
+    def _add(self, images: Examined) -> None:
+        readable = replace(images, samples=[each for each in images.samples if each.path in images.facts])
+        self.pictures = np.union1d(self.pictures, readable.pictures)
+        self.hashes = distinct(self.hashes, readable.hashes)
+
+    def add_changed_files(self) -> None:
+        for index, images in enumerate(self._trained):
+            root, facts = images.dataset.root, images.facts
+            changed = [
+                sample
+                for sample in images.samples
+                if sample.path not in facts
+                or facts[sample.path].stamp != stamp_of(os.path.join(root, sample.path))  # noqa: PTH118
+            ]
+            if changed:
+                now = examine_files(root, changed)[0]
+                self._add(Examined(images.dataset, changed, now))
+                self._trained[index] = replace(images, facts={**facts, **now})
