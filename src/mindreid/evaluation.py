@@ -19,6 +19,7 @@ from mindreid.retrieval.choices import PLAIN, Method
 from mindreid.retrieval.features import Features, Origin
 from mindreid.retrieval.result import Evaluation
 from mindreid.retrieval.scoring import score
+from mindreid.retrieval.tracklets import pool_tracklets
 
 __all__ = ["Evaluation", "embed_images", "embed_split", "evaluate", "origin_of"]
 
@@ -59,7 +60,8 @@ def embed_split(
         return None
     origin = origin_of(embedder.card, embedder.config.data, flip)
     gallery = vectors[queries:] if part.gallery else None
-    return Features(replace(matching.split, name=name), vectors[:queries], gallery, origin)
+    features = Features(replace(matching.split, name=name), vectors[:queries], gallery, origin)
+    return pool_tracklets(features, [each.sequence for each in samples]) if dataset.by_tracklet else features
 
 
 def evaluate(

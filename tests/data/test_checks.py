@@ -28,7 +28,7 @@ def test_the_command_reports_every_fault_at_once(tmp_path):
     shutil.copy(tmp_path / "a.jpg", tmp_path / "copy.jpg")
     rows = [f"{name},1,train" for name in ("a.jpg", "cut.jpg", "cut.png", "junk.jpg", "gone.jpg")]
     rows += ["b.jpg,2,train,walk", "c.jpg,2,query,walk", "d.jpg,2,gallery", "copy.jpg,3,gallery"]
-    rows += ["lonely.jpg,4,query", "e.jpg,5,train,,9,9,5,5", "f.jpg,,train"]
+    rows += ["lonely.jpg,4,query", "e.jpg,5,train,,9,9,5,5", ",6,train"]
     (tmp_path / "m.csv").write_text("\n".join(["path,identity,split,sequence,x,y,w,h", *rows]))
 
     result = run_python("-m", "mindreid", "data", "--data_dir", tmp_path / "m.csv", "--json", "out.json")

@@ -44,7 +44,7 @@ def test_every_form_reads_as_the_clean_one(tmp_path, form, encoding):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-@pytest.mark.parametrize("name", ["张三", "小白", "一", "牛", "陈伟", "学校", "联通牛", "é"])
+@pytest.mark.parametrize("name", ["张三", "小白", "一", "牛", "陈伟", "学校", "联通牛", "王喆"])
 def test_one_short_name_among_plain_rows_keeps_its_encoding(tmp_path, name, encoding):
     rows = [f"{n}.jpg,{name if n == 700 else n}\n" for n in range(3000)]
     (tmp_path / "m.csv").write_bytes("".join(["path,identity\n", *rows]).encode(encoding))
@@ -55,12 +55,18 @@ def test_one_short_name_among_plain_rows_keeps_its_encoding(tmp_path, name, enco
 
 
 def test_all_bad_rows_are_named(tmp_path):
-    rows = [",1,,,,,,train", "a,,,,,,,train", "a,1,,1,2,,,train", "a,1,,.1,.1,.6,.7,train", "a,1,,,,,,tset"]
+    rows = [
+        ",1,,,,,,train",
+        "a,9.82E+14,,,,,,train",
+        "a,1,,1,2,,,train",
+        "a,1,,.1,.1,.6,.7,train",
+        "a,1,,,,,,tset",
+    ]
     rows += ["a,Smith, Jo,,,,,,train", "nosplit.jpg,1"]
     (tmp_path / "m.csv").write_text(CLEAN + "\n".join(rows))
     causes = [
         "6: the path",
-        "7: the identity",
+        "7: the name 9.82E+14 has lost",
         "8: the box",
         "in pixels",
         "'tset'",
@@ -75,7 +81,7 @@ def test_all_bad_rows_are_named(tmp_path):
     ("content", "message"),
     [
         (b"", "no header row"),
-        (b"file,id\na,1\n", "It starts: 'file,id"),
+        (b"what,who\na,1\n", "It starts: 'what,who"),
         (b"path,identity\n", "no rows"),
         (b"path,identity,Identity\na,1,2\n", "'identity' twice"),
         (b"path,identity,x,y\na,1,2,3\n", "x, y, w and h"),

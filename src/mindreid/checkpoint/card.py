@@ -11,6 +11,7 @@ import numpy as np
 from mindreid.config import Config, make_config
 from mindreid.data.hashing import NO_HASHES
 from mindreid.data.samples import Dataset, identities_of
+from mindreid.names import usual_spellings
 
 UNRECORDED_PICTURES = 0  # among the hashes of a model that descends from an imported one
 UNRECORDED_CAVEAT = "The model does not record all that it trained on, so that is unchecked."
@@ -67,6 +68,8 @@ class ModelCard:
         if self.name_salt is None:
             return self.identities
         names = identities_of(sample for _, samples in dataset.splits() for sample in samples)
+        # The model may have trained on a name as the data spelt it.
+        names += [*dataset.respelt, *(other for name in names for other in usual_spellings(name))]
         known = {self._hashed(text): text for name in names for text in (name, _split_number(name)[1])}
         return [number + known.get(rest, rest) for number, rest in map(_split_number, self.identities)]
 

@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def _counts(dataset: Dataset) -> dict[str, dict[str, int]]:
-    splits = dict(dataset.splits()) | {"gallery": dataset.gallery or dataset.query}
+    gallery = (
+        dataset.train if dataset.train_is_gallery and dataset.query else dataset.gallery or dataset.query
+    )
+    splits = dict(dataset.splits()) | {"gallery": gallery, "unlabelled": dataset.unlabelled}
     return {
         name: {
             "images": len(samples),
@@ -24,7 +27,7 @@ def _counts(dataset: Dataset) -> dict[str, dict[str, int]]:
             "cameras": len(cameras_of(samples)),
         }
         for name, samples in splits.items()
-        if samples or name != "validation"
+        if samples or name not in ("validation", "unlabelled")
     }
 
 

@@ -28,6 +28,10 @@ RUNNING_KEYS = ("data.workers", "data.skip_unreadable", "device.layers")
 RESIZING_KEYS = ("data.image_size", "data.interpolation")
 SPLIT_KEYS = (
     "data.folders",
+    "data.pattern",
+    "data.exclude",
+    "data.unlabelled",
+    "data.encoding",
     "data.variant",
     "data.score_on",
     "data.match_same_camera",
@@ -58,7 +62,8 @@ def start_embedder(model: Path, config: Config, arguments: Namespace) -> Embedde
 def _check_unseen(card: ModelCard, dataset: Dataset, config: Config, inspection: Inspection) -> None:
     """By the images' bytes and looks, which outlast any renaming."""
     part = inspection.matching.part
-    scored = replace(inspection.held_out, samples=part.query + part.gallery)
+    gallery = [] if part.train_is_gallery else part.gallery
+    scored = replace(inspection.held_out, samples=part.query + gallery)
     if seen := seen_by_model(scored, card.pictures, card.perceptual_hashes, config.data):
         finding = f"The model trained on {len(seen):,} of the images to be scored: {some_of(seen)}."
         if not dataset.published:

@@ -1,5 +1,7 @@
 """The `data` section of a recipe."""
 
+import codecs
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
@@ -7,6 +9,7 @@ from pydantic import Field, field_validator
 from mindreid.config.section import Fraction, Natural, Section, Side
 
 FOLDER_LEVELS = ("identity", "camera", "sequence", "modality", "ignore")
+PATTERN_FIELD = re.compile(r"(\{[^{}]*\}|\*)")
 
 
 class DataConfig(Section):
@@ -24,8 +27,16 @@ class DataConfig(Section):
     """`camera` draws an identity's images from its cameras in turn, and `modality` half from each."""
     folders: str | None = None
     """What each level of a deeper tree means, such as `identity/sequence`."""
+    pattern: str | None = None
+    """The fields of a file's name, such as `{identity}_cam{camera}_*`. `*` alone reads nothing from names."""
+    exclude: tuple[str, ...] | str = ()
+    """Files and folders to leave out, such as `*_mask.png` or `[masks, "*.tif"]`."""
+    unlabelled: tuple[str | int, ...] | None = None
+    """The identities that mark an unlabelled image, in place of `unknown`, `-1` and their like."""
+    encoding: str | None = None
+    """The encoding of a manifest that is not in UTF-8 or UTF-16, such as `cp1252`."""
     variant: str | int | None = None
-    """CUHK03-NP's `detected` or `labeled`, VehicleID's test size (800), or RegDB's trial (1)."""
+    """CUHK03-NP's `detected` or `labeled`, the test size of VehicleID or VeRi-Wild, or RegDB's trial."""
     test_fraction: Fraction = 0.25
     """Share of the identities held out for the test, when the data has no split."""
     validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0
@@ -64,3 +75,26 @@ class DataConfig(Section):
                 f"each level must be one of {', '.join(FOLDER_LEVELS)}, and one must be identity"
             )
         return "/".join(levels)
+
+    @field_validator("pattern")
+    @classmethod
+    def _names_fields(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        pieces = PATTERN_FIELD.split(text.replace("\\", "/").strip("/"))
+        if not {field.strip("{}").lower() for field in pieces[1::2]} <= {*FOLDER_LEVELS, "*"}:
+            raise ValueError(f"each field in braces must be one of {', '.join(FOLDER_LEVELS)}")
+        if len(pieces) == 1 or not all(pieces[2:-1:2]):
+            raise ValueError("it needs fields with text between them, as in {identity}_cam{camera}_*")
+        return "".join(pieces)
+
+    @field_validator("encoding")
+    @classmethod
+    def _names_encoding(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        try:
+            "a".encode(name)  # which codecs that are not for text, such as zip, refuse
+        except LookupError:
+            raise ValueError("it must be an encoding that Python knows, such as cp1252 or gbk") from None
+        return codecs.lookup(name).name

@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,17 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from mindreid.config.bounded_yaml import MOST_BASES, MOST_BYTES, BoundedLoader, parse_yaml
 from mindreid.config.schema import Config
 from mindreid.config.shipped import find_recipe
 from mindreid.errors import UserError
 from mindreid.text import read_text
 
-_MOST_BYTES = 2**20
+_MOST_UNKNOWN_SHOWN = 10
+_PATTERN_KEYS = ("data.pattern", "data.exclude")  # whose * and { mean something else to YAML
 
 
-class _RecipeLoader(yaml.SafeLoader):
+class _RecipeLoader(BoundedLoader):
     """Unlike PyYAML alone, it reads `3e-4` as a number and `060` as sixty, and refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -43,11 +46,8 @@ _RecipeLoader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"[-+]?\
 _RecipeLoader.add_constructor("tag:yaml.org,2002:int", _integer)
 
 
-def _parse(text: str, source: object) -> Any:
-    try:
-        return yaml.load(text, _RecipeLoader)
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{source} is not valid YAML: {error}") from None
+def _short(value: Any) -> str:
+    return repr(value) if len(repr(value)) <= 200 else reprlib.repr(value)
 
 
 def _flatten(name: str, value: Any) -> dict[str, Any]:
@@ -60,7 +60,9 @@ def _flatten(name: str, value: Any) -> dict[str, Any]:
 def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.resolve() in children:
         raise UserError(f"The recipe {path} is its own base.")
-    sections = _parse(read_text(path, _MOST_BYTES).expandtabs(), path)
+    if len(children) > MOST_BASES:
+        raise UserError(f"The recipe {children[0]} has more than {MOST_BASES} bases, one below the other.")
+    sections = parse_yaml(read_text(path, MOST_BYTES).expandtabs(), _RecipeLoader, path)
     if not isinstance(sections, dict):
         raise UserError(f"{path} is not a recipe: it should hold sections such as 'data:' and 'model:'.")
     values: dict[str, Any] = {}
@@ -70,7 +72,9 @@ def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
             raise UserError(f"{path}: '{min(repeated)}' is repeated.")
         values |= given
     if base := values.pop("base", None):
-        found = find_recipe(Path(str(base).replace("\\", "/")), path.parent)
+        if not (isinstance(base, str) and base.isprintable() and len(base) < 250):
+            raise UserError(f"{path}: base must name one recipe, and cannot be {_short(base)}.")
+        found = find_recipe(Path(base.replace("\\", "/")), path.parent)
         return _read_recipe(found, (*children, path.resolve())) | values
     return values
 
@@ -81,7 +85,10 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
         key, equals, text = word.partition("=")
         if not (key and equals and text):
             raise UserError(f"Expected key=value, such as optimizer.lr=3e-4, but got '{word}'.")
-        values |= _flatten(key, _parse(text, f"The value of {key}"))
+        is_pattern = key.strip().lower() in _PATTERN_KEYS and text[0] not in "['\"" and text != "null"
+        values |= _flatten(
+            key, text if is_pattern else parse_yaml(text, _RecipeLoader, f"The value of {key}")
+        )
     return values
 
 
@@ -95,27 +102,29 @@ def _unknown_key(key: str, known: Iterable[str]) -> str:
 
 def _describe(fault: Mapping[str, Any], values: Mapping[str, Any]) -> str:
     if not fault["loc"]:
-        return str(fault["ctx"]["error"])
+        return str(fault.get("ctx", {}).get("error", fault["msg"]))
     key = ".".join(fault["loc"][:2])
     problem = (
         "it has too few items" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
     )
-    return f"{key} cannot be {values[key]!r}: {problem[0].lower()}{problem[1:]}."
+    return f"{key} cannot be {_short(values[key])}: {problem[0].lower()}{problem[1:]}."
 
 
 def make_config(values: Mapping[str, Any]) -> Config:
     """Validates values given by dotted key. The rest take their defaults."""
     defaults = Config()
     known = defaults.flat()
-    if unknown := [_unknown_key(key, known) for key in values if key not in known]:
-        raise UserError("\n".join(unknown))
+    if unknown := [key for key in values if key not in known]:
+        lines = [_unknown_key(key[:100], known) for key in unknown[:_MOST_UNKNOWN_SHOWN]]
+        rest = [f"Unknown keys in all: {len(unknown):,}."] if len(unknown) > len(lines) else []
+        raise UserError("\n".join(lines + rest))
     sections: dict[str, dict[str, Any]] = {}
     for dotted, value in values.items():
         section, key = dotted.split(".")
         sections.setdefault(section, {})[key] = getattr(defaults, section).spelling(key, value)
     try:
         # Through JSON, where strict validation takes a list for a tuple.
-        return Config.model_validate_json(json.dumps(sections, default=str))
+        return Config.model_validate_json(json.dumps(sections, default=str, skipkeys=True))
     except ValidationError as error:
         faults = dict.fromkeys(_describe(fault, values) for fault in error.errors())
         raise UserError("\n".join(faults)) from None

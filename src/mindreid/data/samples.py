@@ -24,7 +24,7 @@ class Sample(NamedTuple):
 
 def identities_of(samples: Iterable[Sample]) -> list[str]:
     """Sorted, so that a name's position is its class."""
-    return sorted({sample.identity for sample in samples})
+    return sorted({sample.identity for sample in samples} - {""})
 
 
 def cameras_of(samples: Iterable[Sample]) -> set[str]:
@@ -41,6 +41,10 @@ class Dataset:
     gallery: list[Sample] = field(default_factory=list)
     validation: list[Sample] = field(default_factory=list)  # matched against each other
     spare: list[Sample] = field(default_factory=list)  # a benchmark's images that its protocol leaves out
+    unlabelled: list[Sample] = field(default_factory=list)  # of nobody known, so in no split
+    respelt: dict[str, str] = field(default_factory=dict)  # identities as the data has them, to their names
+    train_is_gallery: bool = False  # the test's queries are searched for among the training images
+    by_tracklet: bool = False  # a held-out sequence is scored as one item, by the mean of its frames
     distractor: str | None = None  # an identity name that stands for many individuals
     family: str | None = None  # how names start in this split and in other splits of the same individuals
     published: bool = False  # a benchmark of its published size, whose split is not the user's to mend
@@ -64,4 +68,4 @@ class Dataset:
             for name, samples in self.splits()
             if samples
         ]
-        return "; ".join(parts)
+        return "; ".join(parts + [f"{len(self.unlabelled):,} unlabelled images"] * bool(self.unlabelled))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from mindreid.config.data import DataConfig
 from mindreid.data.samples import Dataset, Sample, identities_of
 from mindreid.errors import UserError, some_of
+from mindreid.names import canonical
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +61,13 @@ def class_names(datasets: Sequence[Dataset]) -> list[str]:
 
 
 def _by_dataset(names: Sequence[str]) -> list[set[str]]:
-    """The sets of names that `class_names` may have been given."""
+    """The sets of names that `class_names` may have been given, as stored and in their plain spelling."""
     groups = defaultdict(set)
     for number, colon, name in (name.partition(":") for name in names):
         if colon and number.isdecimal():
             groups[number].add(name)
-    return [set(names), *groups.values()]
+    stored = [set(names), *groups.values()]
+    return stored + [spelt for each in stored if (spelt := set(map(canonical, each))) != each]
 
 
 def label_shared_names(dataset: Dataset, trained: set[str]) -> Dataset:
@@ -105,6 +107,8 @@ def scored_part(dataset: Dataset, data: DataConfig) -> tuple[str, Dataset]:
     """The name of the split to score, and the dataset with that split as its queries and gallery."""
     if data.score_on == "validation" or (data.score_on == "auto" and dataset.validation):
         return "validation", replace(dataset, query=dataset.validation, gallery=[], protocol=None)
+    if dataset.train_is_gallery and dataset.query:
+        return "test", replace(dataset, gallery=dataset.train)
     if dataset.undrawn:
         return "test", replace(dataset, gallery=sorted(dataset.gallery + dataset.undrawn), undrawn=[])
     return "test", dataset

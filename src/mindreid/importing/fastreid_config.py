@@ -7,15 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from mindreid.config.bounded_yaml import MOST_BASES, MOST_BYTES, BoundedLoader, parse_yaml
 from mindreid.errors import UserError
 from mindreid.models.shapes import OSNETS
 from mindreid.text import read_text
 
 log = logging.getLogger(__name__)
 
-_MOST_BYTES = 2**20
+_MOST_LITERAL = 200  # letters, so that text cannot nest deeply either
 _POOLS = {
     **dict.fromkeys(["GlobalAvgPool", "FastGlobalAvgPool", "avgpool", "fastavgpool"], "average"),
     **dict.fromkeys(["GlobalMaxPool", "maxpool"], "max"),
@@ -27,7 +26,7 @@ _BATCH_NORMS = dict.fromkeys(["BN", "syncBN", "GhostBN"])  # alike at inference
 _SWITCH, _OFF = {False: False, True: True}, {False: False}
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(BoundedLoader):
     def construct_tuple(self, node: Any) -> list[Any]:
         return self.construct_sequence(node)
 
@@ -38,8 +37,10 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_tupl
 def _flat(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in section.items():
-        with suppress(ValueError, SyntaxError):  # fast-reid reads text such as "(256, 128)" as Python
-            value = ast.literal_eval(value) if isinstance(value, str) else value
+        with suppress(SyntaxError, TypeError, ValueError):  # fast-reid reads "(256, 128)" as Python
+            value = (
+                ast.literal_eval(value) if isinstance(value, str) and len(value) < _MOST_LITERAL else value
+            )
         values |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return values
 
@@ -47,10 +48,9 @@ def _flat(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def _read(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     if not path.is_file() or path.resolve() in children:
         raise UserError(f"There is no fast-reid config at {path}. Use the config.yaml beside the checkpoint.")
-    try:
-        sections = yaml.load(read_text(path, _MOST_BYTES), _Loader)
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not plain YAML: {error}") from None
+    if len(children) > MOST_BASES:
+        raise UserError(f"{children[0]} has more than {MOST_BASES} bases, one below the other.")
+    sections = parse_yaml(read_text(path, MOST_BYTES), _Loader, path)
     if not isinstance(sections, dict) or not {"MODEL", "_BASE_"} & sections.keys():
         raise UserError(f"{path} is not a fast-reid config: it has neither MODEL nor _BASE_.")
     values = _flat(sections)
@@ -67,7 +67,7 @@ class FastReidConfig:
     def _choice(self, key: str, default: Any, choices: Mapping[Any, Any]) -> Any:
         """`default` is fast-reid's own."""
         value = self._values.get(key, default)
-        if isinstance(value, list) or value not in choices:
+        if value not in list(choices):
             raise UserError(
                 f"{self._path} has {key}: {value}, which mindreid cannot reproduce. "
                 f"It can: {', '.join(map(str, choices))}."

@@ -1,15 +1,23 @@
 """The user's own photos, labelled by the folders that hold them."""
 
 import logging
+import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, assemble
-from mindreid.data.formats.tree import images_below, subfolders
+from mindreid.config.data import DataConfig
+from mindreid.data.formats.benchmarks import as_benchmark, with_distractor
+from mindreid.data.formats.file_names import Fields, benchmark_fields, by_pattern, usual_fields
+from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, Splits, assemble, respell
+from mindreid.data.formats.tree import exclusion, images_below, subfolders
 from mindreid.data.samples import Dataset, Sample
 from mindreid.errors import UserError, some_of
 
 log = logging.getLogger(__name__)
+
+_MANIFEST_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json")
+_MASK = re.compile(r"(?<![a-z])masks?(?![a-z])", re.IGNORECASE)
 
 
 def _labels(levels: list[str], folders: list[str]) -> dict[str, str]:
@@ -62,38 +70,116 @@ def _levels(folders_of: dict[str, list[str]], option: str | None) -> list[str]:
     )
 
 
-def _split_folders(root: Path) -> dict[str, str]:
+def _split_folders(root: Path, is_excluded: Callable[[str], bool]) -> dict[str, str]:
     """Splits by folder. A lone 'test' or 'val' among other folders is an identity."""
-    present = subfolders(root)
-    if not (present.keys() & {"train", "query", "gallery"} or (present and present.keys() <= SPLITS.keys())):
+    present = {lower: name for lower, name in subfolders(root).items() if not is_excluded(name)}
+    known = SPLITS if "train" in present else SPLITS | {"train_all": "train"}
+    kinds = {known.get(lower) for lower in present}
+    if not (kinds & {"train", "query", "gallery"} or (present and None not in kinds)):
         return {"": "train"}
-    if unused := [name for lower, name in present.items() if lower not in SPLITS]:
+    if unused := [name for lower, name in present.items() if lower not in known]:
         log.info("Not a split, so not used: %s.", some_of(unused))
-    return {name: SPLITS[lower] for lower, name in present.items() if lower in SPLITS}
+    return {name: known[lower] for lower, name in present.items() if lower in known}
 
 
-def read_folders(root: Path, option: str | None) -> Dataset:
-    splits: dict[str, list[Sample]] = {}
-    faults = []
-    for top, split in _split_folders(root).items():
-        folders_of = {path: path.split("/")[bool(top) : -1] for path in images_below(root, top)}
-        if not any(folders_of.values()):
-            raise UserError(
-                f"There are no images in folders below {root / top}. Expected a benchmark, a folder of "
-                "images for each identity, or, for images that lie together, a manifest file."
-            )
-        levels = _levels(folders_of, option)
+def _from_folders(
+    root: Path, top: str, paths: list[str], data: DataConfig
+) -> Iterator[tuple[str, Fields | str]]:
+    """Each image with its labels, or with its fault."""
+    folders_of = {path: path.split("/")[bool(top) : -1] for path in paths}
+    if paths and "{identity}" in (data.pattern or "").lower() and not data.folders:
+        yield from ((path, {}) for path in paths)
+    elif any(folders_of.values()):
+        levels = _levels(folders_of, data.folders)
+        fault = f"is not at the depth of the others, which is {'/'.join(levels)}/IMAGE"
         for path, folders in folders_of.items():
-            if len(folders) != len(levels):
-                faults.append(f"{path} is not at the depth of the others, which is {'/'.join(levels)}/IMAGE.")
-                continue
-            labels = _labels(levels, folders)
-            modality = MODALITY_WORDS.get(labels.pop("modality", "").lower())
-            if modality is None:
-                faults.append(f"{path} is in a modality folder that is neither visible nor infrared.")
-                continue
-            sample = Sample(
-                path, labels["identity"], labels.get("camera", ""), labels.get("sequence", ""), modality
-            )
-            splits.setdefault(split, []).append(sample)
-    return assemble(root, splits, faults)
+            yield path, _labels(levels, folders) if len(folders) == len(levels) else fault
+    elif paths and not data.pattern and all(map(benchmark_fields, paths)):
+        yield from ((path, benchmark_fields(path)) for path in paths)
+    else:
+        tables = sorted(path.name for path in root.iterdir() if path.suffix.lower() in _MANIFEST_SUFFIXES)
+        raise UserError(
+            f"There are no images in folders below {root / top}. Expected a benchmark, a folder of images "
+            "for each identity, or, for images that lie together, a manifest file or a pattern for their "
+            "names, such as data.pattern='{identity}_*'."
+            + (f" To read a manifest, give it as --data_dir: {some_of(tables)}." if tables else "")
+        )
+
+
+def _add_pattern(
+    labelled: list[tuple[str, Fields | str]], pattern: str
+) -> Iterator[tuple[str, Fields | str]]:
+    shown = False
+    for path, labels in labelled:
+        found = by_pattern(pattern, path)
+        if isinstance(labels, str) or found is None:
+            yield path, labels if isinstance(labels, str) else f"does not fit data.pattern={pattern}"
+            continue
+        levels, names = [level for level, _ in found], [name for _, name in found]
+        if found and not shown:
+            log.info("By data.pattern=%s, %s has %s.", pattern, path, _reading(levels, names))
+            shown = True
+        yield path, labels | _labels(levels, names)
+
+
+def _add_usual_names(splits: Splits) -> bool:
+    """Takes cameras from the files' names, in place. It returns whether those are named as in a benchmark."""
+    samples = [sample for group in splits.values() for sample in group]
+    fields, are_numbered = usual_fields([each.path for each in samples], [each.identity for each in samples])
+    named = {
+        sample.path: own for sample, own in zip(samples, fields, strict=True) if own and not sample.camera
+    }
+    for group in splits.values():
+        group[:] = [
+            each._replace(camera=own["camera"], sequence=each.sequence or own.get("sequence", ""))
+            if (own := named.get(each.path))
+            else each
+            for each in group
+        ]
+    if named:
+        path = next(iter(named))
+        log.info(
+            "Cameras are read from %d of %d file names: %s has camera %s. data.pattern='*' turns this off.",
+            *(len(named), len(samples), path, named[path]["camera"]),
+        )
+    return are_numbered
+
+
+def _join_validation(splits: Splits) -> None:
+    """A classifier's val/ holds one image of each training identity. That has no match, and is no test."""
+    held, trained = (
+        Counter(each.identity for each in splits.get(name, ())) for name in ("validation", "train")
+    )
+    if held and max(held.values()) == 1 and 2 * len(held.keys() & trained.keys()) > len(held):
+        log.info("The validation folder has one image of each training identity, so it is trained on too.")
+        splits["train"] = sorted(
+            splits["train"] + splits.pop("validation"), key=lambda s: s.path.split("/")[1:]
+        )
+
+
+def read_folders(root: Path, data: DataConfig) -> Dataset:
+    splits: Splits = {}
+    faults, is_excluded, excluded = [], exclusion(data), 0
+    for top, split in _split_folders(root, is_excluded).items():
+        found = images_below(root, top)
+        paths = [path for path in found if not is_excluded(path)]
+        excluded += len(found) - len(paths)
+        labelled = list(_from_folders(root, top, paths, data))
+        for path, labels in _add_pattern(labelled, data.pattern) if data.pattern else labelled:
+            if isinstance(labels, str):
+                faults.append(f"{path} {labels}.")
+            elif (modality := MODALITY_WORDS.get(labels.get("modality", "").lower())) is None:
+                faults.append(f"{path} has a modality that is neither visible nor infrared.")
+            else:
+                names = labels["identity"], labels.get("camera", ""), labels.get("sequence", "")
+                splits.setdefault(split, []).append(Sample(path, *names, modality))
+    if data.exclude:
+        log.info("Left out by data.exclude: %d.", excluded)
+    if masks := [each.path for samples in splits.values() for each in samples if _MASK.search(each.path)]:
+        log.info("If these are masks, leave them out with data.exclude: %s.", some_of(masks))
+    are_numbered = not data.pattern and _add_usual_names(splits)
+    respelt = respell(splits, data)
+    if are_numbered:
+        _join_validation(splits)
+    dataset = assemble(root, splits, faults, respelt)
+    return as_benchmark(with_distractor(dataset)) if are_numbered else dataset

@@ -1,30 +1,36 @@
-"""Manifests: a table with a row for each image, as a spreadsheet saves it."""
+"""Manifests: a table with a row for each image, as a spreadsheet or a script saves it."""
 
 import csv
-import io
 import logging
 import os
 import posixpath
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from sys import intern
 
-from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, assemble
-from mindreid.data.images import Box
-from mindreid.data.samples import Dataset, Sample
+from mindreid.config.data import DataConfig
+from mindreid.data.formats.boxes import look_like_corners, read_box
+from mindreid.data.formats.coco import coco_table
+from mindreid.data.formats.columns import FIELDS, Columns, find_columns, plain
+from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, Splits, assemble, respell
+from mindreid.data.formats.tables import MOST_BYTES, Table, csv_table, workbook_table
+from mindreid.data.formats.tree import DiskSpelling, without_excluded
+from mindreid.data.samples import Dataset, Sample, identities_of
 from mindreid.errors import UserError, some_of
-from mindreid.text import read_text
+from mindreid.names import canonical, folded, is_rounded, is_unknown
+from mindreid.text import read_bytes, read_text
 
 log = logging.getLogger(__name__)
 
 COLUMNS = ("path", "identity", "camera", "sequence", "modality", "x", "y", "w", "h", "split")
 
-_MOST_BYTES = 2**31
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
-_MOST_ROWS_ABOVE_HEADER = 50
+_RUNS_HEADER = ",".join([*COLUMNS, "name"]).encode("utf-8-sig")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -34,103 +40,168 @@ def as_text(cell: str) -> str:
 
 
 def _from_text(cell: str) -> str:
-    cell = cell.strip()
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def _table(path: Path) -> tuple[list[str], str, Iterator[tuple[int, list[str]]]]:
-    """The header's names, the separator, and the rows below, numbered as a spreadsheet shows them."""
-    text = io.StringIO(read_text(path, _MOST_BYTES), newline="")
-    for delimiter in ",;\t":
-        text.seek(0)
-        rows = enumerate(csv.reader(text, delimiter=delimiter, skipinitialspace=True), 1)
-        for _, row in islice(rows, _MOST_ROWS_ABOVE_HEADER):
-            names = ["".join(cell.lower().split()) for cell in row]
-            if {"path", "identity"} <= set(names):
-                return names, delimiter, rows
-    raise UserError(
-        f"{path} has no header row with the columns 'path' and 'identity', separated by commas, "
-        f"semicolons or tabs. It starts: {text.getvalue().lstrip()[:60]!r}"
-    )
+class _Memo(dict[str, str]):
+    """Cells repeat, so each is read once."""
+
+    def __init__(self, read: Callable[[str], str]) -> None:
+        self._read = read
+
+    def __missing__(self, cell: str) -> str:
+        self[cell] = intern(self._read(cell))
+        return self[cell]
 
 
-def _box(cells: list[str], delimiter: str) -> Box | None:
-    if not any(cells):
-        return None
-    for cell in cells:
-        # Spreadsheets that save with semicolons write a thousand as 1.000.
-        if (grouped := _GROUPED.fullmatch(cell)) and (grouped[1] == "," or delimiter == ";"):
-            raise ValueError(f"'{cell}' could be decimals or thousands: give the box in whole pixels")
-    try:
-        x, y, width, height = (round(float(cell.replace(",", "."))) for cell in cells)
-    except (OverflowError, ValueError):
-        raise ValueError(f"the box {cells} is not four plain numbers") from None
-    if min(width, height) < 1 or width == height == 1:
-        raise ValueError(f"the box {cells} is empty: x, y, w and h are in pixels")
-    return x, y, width, height
-
-
-def _sample(cells: list[str], root: str, delimiter: str) -> Sample:
-    path, identity, camera, sequence, modality = cells[:5]
-    if not (path and identity):
-        raise ValueError(f"the {'identity' if path else 'path'} is empty")
-    if "\n" in path or "\n" in identity:
+def _typed(cell: str) -> str:
+    cell = _from_text(cell.strip())
+    if "\n" in cell:
         raise ValueError("a cell runs over several lines, as after a stray quote")
-    if modality.lower() not in MODALITY_WORDS:
-        raise ValueError(f"the modality '{modality}' is neither visible nor infrared")
-    path = posixpath.normpath(path.replace("\\", "/")).removeprefix(root)
-    labels = intern(identity), intern(camera), intern(sequence), MODALITY_WORDS[modality.lower()]
-    return Sample(path, *labels, _box(cells[5:9], delimiter))
+    return cell
 
 
-def _read_rows(path: Path, splits: dict[str, list[Sample]], faults: list[str]) -> None:
-    names, delimiter, rows = _table(path)
-    if repeated := [name for name in COLUMNS if names.count(name) > 1]:
-        raise UserError(f"{path} has the column '{repeated[0]}' twice.")
-    if 0 < len({"x", "y", "w", "h"} & set(names)) < 4:
-        raise UserError(f"{path} has only some of a box's columns, which are x, y, w and h.")
-    if unused := [name for name in names if name and name not in COLUMNS]:
-        log.info("Columns of %s that are not used: %s.", path.name, some_of(unused, 8))
-    pick = itemgetter(*(names.index(name) if name in names else len(names) for name in COLUMNS))
-    root, has_splits = f"{os.path.abspath(path.parent)}/", "split" in names  # noqa: PTH100
-    for number, row in rows:
+def _name(cell: str) -> str:
+    if is_rounded(name := _typed(cell)):
+        raise ValueError(
+            f"the name {name} has lost its last digits: format the column as text, and enter it again"
+        )
+    return name
+
+
+def _choice(kind: str, words: dict[str, str], cell: str) -> str:
+    word = folded(cell).lower()
+    if word not in words and not is_unknown(word.upper()):
+        raise ValueError(f"the {kind} '{cell[:100]}' is not one of {', '.join(filter(None, words))}")
+    return words.get(word, "")
+
+
+def _read_rows(table: Table, columns: Columns, path: Path, is_exact: bool) -> tuple[Splits, list[str]]:
+    width, box = len(table.header), columns.box
+    pick = itemgetter(*(columns.places.get(field, width) for field in FIELDS))
+    names = _Memo(_from_text if is_exact else _name)
+    modalities = _Memo(partial(_choice, "modality", MODALITY_WORDS))
+    split_names = _Memo(partial(_choice, "split", SPLITS))
+    root, on_disk = f"{os.path.abspath(path.parent)}/", DiskSpelling(path.parent)  # noqa: PTH100
+    splits: Splits = defaultdict(list)
+    faults = []
+    for number, row in table.rows:
         if not "".join(row).strip():
             continue
         try:
-            if "".join(row[len(names) :]).strip():
+            if len(row) > width and "".join(row[width:]).strip():
                 raise ValueError("it has more cells than the header: quote any that holds the separator")
-            cells = [cell and _from_text(cell) for cell in pick(row + [""] * (len(names) + 1 - len(row)))]
-            sample, split = _sample(cells, root, delimiter), cells[-1].lower() if has_splits else ""
-            if split and split not in SPLITS:
-                raise ValueError(f"the split '{cells[-1]}' is not one of {', '.join(SPLITS)}")
+            row[width:] = [""] * max(1, width + 1 - len(row))
+            file, identity, camera, sequence, modality, split = pick(row)
+            if not (is_exact and file[:1] == "/"):
+                if not (file := _typed(file)):
+                    raise ValueError("the path is empty")
+                file = file.replace("\\", "/")
+                file = file if file.isascii() else on_disk(file)
+            crop = box and read_box([row[at] for at in box.places], box.order, table.has_decimal_commas)
+            file = posixpath.normpath(file).removeprefix(root)
+            sample = Sample(file, names[identity], names[camera], names[sequence], modalities[modality], crop)
+            splits[split_names[split]].append(sample)
         except ValueError as error:
-            faults.append(f"{path.name}, row {number}: {error}.")
-        else:
-            splits.setdefault(SPLITS.get(split, ""), []).append(sample)
+            if row[:width] != table.header:  # as where two files were joined
+                faults.append(f"{path.name}, row {number}: {error}.")
+    return splits, faults
 
 
-def read_manifest(path: Path) -> Dataset:
+def _table(path: Path, encoding: str | None) -> tuple[Table, bool]:
+    """Also whether it is a run's own split, whose cells mean exactly what they say."""
+    with path.open("rb") as file:
+        start = file.read(len(_RUNS_HEADER) + 1)
+    if start.rstrip(b"\r\n") == _RUNS_HEADER:  # its paths are as on the disk, which need not be UTF-8
+        return csv_table(read_bytes(path, MOST_BYTES).decode("utf-8-sig", "surrogateescape"), path), True
+    if start.startswith(b"PK\x03\x04"):
+        return workbook_table(path), False
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise UserError(f"{path} is an old or a locked workbook. Save it as .xlsx or 'CSV UTF-8'.")
+    text = read_text(path, MOST_BYTES, encoding, "data.encoding")
+    return (coco_table if path.suffix.lower() == ".json" else csv_table)(text, path), False
+
+
+def _name_tracks(splits: Splits) -> None:
+    """A tracker counts from the start in each video. Within its video, a track has no sequences."""
+    for samples in splits.values():
+        samples[:] = [
+            s._replace(identity=f"{s.sequence}/{s.identity}", sequence="") if s.identity and s.sequence else s
+            for s in samples
+        ]
+
+
+def _is_wildlife_split(header: list[str], splits: Splits) -> bool:
+    """wildlife-datasets numbers its images, and tests on the individuals that it trains on."""
+    if not ({"imageid", "identity", "path"} <= set(map(plain, header))) or splits.keys() & {
+        "query",
+        "gallery",
+    }:
+        return False
+    tested = {sample.identity for sample in splits.get("test", ())} - {""}
+    return any(sample.identity in tested for sample in splits.get("train", ()))
+
+
+def _stored_caveats(dataset: Dataset) -> tuple[str, ...]:
+    """A run keeps the labels that it started with, also those that are now read otherwise."""
+    names = identities_of(sample for _, samples in dataset.splits() for sample in samples)
+    counts = Counter(map(canonical, names))
+    doubtful = [repr(name) for name in names if counts[canonical(name)] > 1 or is_unknown(canonical(name))]
+    caveat = f"This split counts each of these as an individual of its own: {some_of(doubtful, 6)}."
+    return (caveat,) if doubtful else ()
+
+
+def _describe(columns: Columns, header: list[str], path: Path) -> None:
+    read = [
+        f"'{header[at]}' as the {field}" for field, at in columns.places.items() if plain(header[at]) != field
+    ]
+    if columns.box:
+        box = ", ".join(header[at].strip() for at in columns.box.places)
+        read += [f"'{box}' as a box in the order {columns.box.order or 'xywh'}"] * (box != "x, y, w, h")
+    if read:
+        log.info("Reading %s in %s.", ", ".join(read), path.name)
+    if columns.unused:
+        log.info("Columns of %s that are not used: %s.", path.name, some_of(columns.unused, 8))
+
+
+def read_manifest(path: Path, data: DataConfig | None = None) -> Dataset:
     """Relative paths start at the manifest's folder."""
-    splits: dict[str, list[Sample]] = {}
-    faults: list[str] = []
+    data = data or DataConfig()
     try:
-        _read_rows(path, splits, faults)
+        table, is_exact = _table(path, data.encoding)
+        columns = find_columns(table.header, str(path))
+        _describe(columns, table.header, path)
+        splits, faults = _read_rows(table, columns, path, is_exact)
     except csv.Error as error:
         raise UserError(f"{path} is not a readable table: {error}. Look for a stray quote.") from None
     if not (splits or faults):
         raise UserError(f"{path} has no rows below its header.")
-    unsplit = splits.pop("", [])
-    if splits:
-        faults += [
-            f"{path.name}: the row of {sample.path} has no split, but others do." for sample in unsplit
-        ]
-    return assemble(path.parent, splits or {"train": unsplit}, faults)
+    splits = without_excluded(splits, data)
+    respelt = {} if is_exact else respell(splits, data)
+    if columns.are_tracks:
+        _name_tracks(splits)
+    if any(sample.identity for name, samples in splits.items() if name for sample in samples):
+        unsplit = [sample.path for sample in splits.get("", ()) if sample.identity]
+        faults += [f"{path.name}: the row of {name} has no split, but others do." for name in unsplit]
+    else:
+        splits = {"train": [sample for samples in splits.values() for sample in samples]}
+    if _is_wildlife_split(table.header, splits):
+        log.info("As in wildlife-datasets, the training images are the gallery for the test.")
+        splits["database"] = splits.pop("train") + splits.get("database", [])
+    dataset = assemble(path.parent, splits, faults, respelt)
+    if columns.box and not columns.box.order and look_like_corners(path.parent, chain(*splits.values())):
+        raise UserError(
+            f"As x, y, w, h, the boxes in {path} pass the edges of their images, but as corners they "
+            "would fit. Name the column bbox_xyxy if they are corners, or bbox_xywh if not."
+        )
+    return replace(dataset, caveats=_stored_caveats(dataset)) if is_exact else dataset
 
 
 def manifest_rows(dataset: Dataset) -> Iterator[list[str]]:
     """Cells for `COLUMNS`, with paths as the dataset has them."""
     for split, samples in dataset.splits():
         split = "test" if split == "query" and not dataset.gallery else split
+        split = "database" if split == "train" and dataset.train_is_gallery and dataset.query else split
         for sample in samples:
             box = map(str, sample.box) if sample.box else ("", "", "", "")
             yield [*(cell and as_text(cell) for cell in sample[:5]), *box, split]

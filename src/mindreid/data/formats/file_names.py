@@ -1,0 +1,67 @@
+"""Labels in the names of files: by the user's pattern, or as the field usually writes them."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from mindreid.config.data import PATTERN_FIELD
+
+Fields = dict[str, str]
+
+_BENCHMARK_NAMES = [
+    re.compile(r"(?P<identity>-?\d+)_c(?P<camera>\d+)", re.IGNORECASE),  # Market-1501, VeRi-776, CUHK03-NP
+    re.compile(r"(?P<identity>[\d-]{4})(?P<sequence>C(?P<camera>\d)T\d{4})F\d"),  # MARS
+    re.compile(r"(?P<identity>\d{4})_\d{3}_(?P<camera>\d\d)_\d{4}(?:morning|noon|afternoon)"),  # MSMT17
+]
+_CAMERA = re.compile(r"(?:(?:^|[_ -])cam(?:era)?[_ -]?|[_ -]c)(\d+)(?:s\d+)?(?=[_ .-])", re.IGNORECASE)
+
+
+def _fit(pieces: list[str], text: str) -> list[tuple[str, str]] | None:
+    """Each field ends where the text after it first occurs, and the last one takes the rest."""
+    lower, first, last = "".join(letter.lower()[0] for letter in text), pieces[0].lower(), pieces[-1].lower()
+    if not (lower.startswith(first) and lower.endswith(last)):
+        return None
+    found, start, end = [], len(first), len(text) - len(last)
+    for at in range(1, len(pieces), 2):
+        field, after = pieces[at].strip("{}").lower(), pieces[at + 1].lower()
+        least = start + (field != "*")
+        stop = end if at == len(pieces) - 2 else lower.find(after, least, end)
+        if stop < least:
+            return None
+        found.append((field, text[start:stop]))
+        start = stop + len(after)
+    return found
+
+
+def by_pattern(pattern: str, path: str) -> list[tuple[str, str]] | None:
+    """The fields in the end of `path`, in order. The pattern may leave out the extension."""
+    pieces, text = PATTERN_FIELD.split(pattern), "/".join(path.split("/")[-1 - pattern.count("/") :])
+    found = _fit(pieces, posixpath.splitext(text)[0]) or _fit(pieces, text)
+    return found and [(field, value) for field, value in found if field not in ("*", "ignore")]
+
+
+def _number(digits: str) -> str:
+    return digits.lstrip("0") or "0"
+
+
+def benchmark_fields(path: str) -> Fields:
+    """Empty unless the file is named as in a benchmark."""
+    name = path.rpartition("/")[2]
+    for form in _BENCHMARK_NAMES:
+        if match := form.match(name):
+            identity = "-1" if "-" in match["identity"] else _number(match["identity"]).zfill(4)
+            return match.groupdict() | {"identity": identity, "camera": _number(match["camera"])}
+    return {}
+
+
+def usual_fields(paths: Sequence[str], identities: Sequence[str]) -> tuple[list[Fields], bool]:
+    """What each name says, if most say something, and whether they are named as in a benchmark."""
+    fields = [benchmark_fields(path) for path in paths]
+    if 2 * sum(map(bool, fields)) > len(paths):
+        return fields, True
+    matches = (_CAMERA.search(path.rpartition("/")[2]) for path in paths)
+    fields = [own or ({"camera": _number(m[1])} if m else {}) for own, m in zip(fields, matches, strict=True)]
+    seen = {(identity, own["camera"]) for identity, own in zip(identities, fields, strict=True) if own}
+    # Where no individual has two of them, c12 is more likely the individual's own name.
+    are_cameras = len(seen) > len({identity for identity, _ in seen})
+    return (fields if are_cameras else [{} for _ in paths]), False
