@@ -130,7 +130,7 @@ def test_an_imported_model_gives_the_peers_embeddings(name, pedestrians, tmp_pat
         assert (refused.returncode, run.exists()) == (2, False)
         command = refused.stderr.splitlines()[-1].replace("python", os.environ["TORCH_PYTHON"], 1)
         subprocess.run(command, shell=True, check=True)
-        Path("weights.pth").replace(tmp_path / "model.pth")
+        Path("whole_weights.pth").replace(tmp_path / "model.pth")
     succeeded(mindreid_import(tmp_path / "model.pth", *words))
     paths = assert_both_forms_match(load_model(run), pedestrians, expected)
     if case.get("gradients"):
