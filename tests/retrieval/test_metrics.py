@@ -25,7 +25,7 @@ def test_equals_a_plain_loop_with_ties_and_unmatched_queries(seed, metric, monke
     query, result = features.split.query, score(features, Method(metric))
     matrix = plain.distances(features.query, features.gallery, metric)
     rows = plain.outcomes(matrix, query, features.split.gallery)
-    assert astuple(result.scores) == pytest.approx((*plain.figures(rows), len(rows), 25 - len(rows)))
+    assert astuple(result.scores)[:7] == pytest.approx((*plain.figures(rows), len(rows), 25 - len(rows)))
     firsts = np.array([first for first, _, _ in rows.values()])
     assert result.cmc == pytest.approx([np.mean(firsts <= k) for k in range(1, max(50, firsts.max()) + 1)])
     for camera in {query.cameras[index] for index in rows}:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mindreid.errors import UserError
+from mindreid.errors import RunError, UserError
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.labels import Split
 from mindreid.retrieval.protocols import Matches, Protocol
@@ -37,4 +37,11 @@ def calibrate(features: Features, rate: float) -> tuple[float, float]:
     require_enough_pairs(features.split, rate)
     pairs = rank(features, _every_pair(features.split)).pairs
     thresholds = pairs.thresholds(np.array([rate]))
-    return float(thresholds[0]), float(pairs.true_match_rates(thresholds)[0])
+    accepted = float(pairs.true_match_rates(thresholds)[0])
+    if accepted <= rate:
+        raise RunError(
+            f"At a false-match rate of {rate:g}, a threshold would accept {accepted:.2%} of the matching "
+            "pairs, which is no better than chance, so none was stored. "
+            "Train the model further, or pass a higher --false_match_rate."
+        )
+    return float(thresholds[0]), accepted

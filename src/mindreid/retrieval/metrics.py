@@ -1,12 +1,13 @@
 """From each query's outcome to the figures of a split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _RESAMPLES = 2000
 _SHORTEST_CMC = 50
+_NAMES = {"rank1": "rank-1", "rank5": "rank-5", "rank10": "rank-10", "mAP": "mAP", "mINP": "mINP"}
 
 
 class Outcomes(NamedTuple):
@@ -30,19 +31,24 @@ class Scores:
     mINP: float
     scored_queries: int
     skipped_queries: int
+    chance: dict[str, float] | None = field(default=None, compare=False)  # each score of a random ranking
 
     @classmethod
-    def of(cls, outcomes: Outcomes, queries: int, draws: int = 1) -> "Scores":
+    def of(
+        cls, outcomes: Outcomes, queries: int, draws: int = 1, chance: dict[str, float] | None = None
+    ) -> "Scores":
         rank1, rank5, rank10 = (float(np.mean(outcomes.first <= k)) for k in (1, 5, 10))
         precision, penalty = float(outcomes.precision.mean()), float(outcomes.penalty.mean())
         scored = len(outcomes.first)
-        return cls(rank1, rank5, rank10, precision, penalty, scored // draws, (queries - scored) // draws)
+        return cls(
+            rank1, rank5, rank10, precision, penalty, scored // draws, (queries - scored) // draws, chance
+        )
 
     def __str__(self) -> str:
-        return (
-            f"rank-1 {self.rank1:.2%}  rank-5 {self.rank5:.2%}  rank-10 {self.rank10:.2%}  "
-            f"mAP {self.mAP:.2%}  mINP {self.mINP:.2%}"
-        )
+        text = "  ".join(f"{name} {getattr(self, key):.2%}" for key, name in _NAMES.items())
+        if self.chance:
+            text += f"  (by chance: {', '.join(f'{self.chance[key]:.2%}' for key in _NAMES)})"
+        return text
 
 
 def cmc(outcomes: Outcomes) -> list[float]:

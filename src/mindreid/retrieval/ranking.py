@@ -26,18 +26,23 @@ def count_at_least(values: np.ndarray, floors: np.ndarray) -> np.ndarray:
 
 
 def rank_queries(similarities: Similarities, matches: Matches, pairs: Pairs, by_identity: bool) -> np.ndarray:
-    """[queries, 3]: the first positive's rank, AP and INP, or NaN without one. A tie goes to the negative."""
+    """[queries, 6], or NaN without a positive. A tie goes to the negative.
 
-    def rank(query: int, row: np.ndarray) -> tuple[float, float, float]:
+    The columns are the first positive's rank, AP and INP, and then the counts that `chance_scores` takes.
+    """
+    wrong_identities = len(np.unique(matches.identities)) - 1 if by_identity else len(matches.identities)
+
+    def rank(query: int, row: np.ndarray) -> tuple[float, ...]:
         positives, others = matches(query)
         hits = np.sort(row[positives])[::-1]
         row[others] = -np.inf
         pairs.add(query, hits, row, len(row) - len(others))
         if not len(hits):
-            return np.nan, np.nan, np.nan
+            return (np.nan,) * 6
         floors, found = hits - similarities.ties[query], np.arange(1, len(hits) + 1)
         ranks = count_at_least(row, floors) + found
         first = 1 + len(np.unique(matches.identities[row >= floors[0]])) if by_identity else ranks[0]
-        return first, (found / ranks).sum() / len(hits), len(hits) / ranks[-1]
+        counts = len(hits), (negatives := len(row) - len(others)), min(negatives, wrong_identities)
+        return first, (found / ranks).sum() / len(hits), len(hits) / ranks[-1], *counts
 
-    return np.array(map_rows(similarities, rank, "Ranking"), np.float64).reshape(-1, 3)
+    return np.array(map_rows(similarities, rank, "Ranking"), np.float64).reshape(-1, 6)

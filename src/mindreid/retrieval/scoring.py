@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mindreid.errors import UserError
+from mindreid.retrieval.chance import chance_scores
 from mindreid.retrieval.choices import PLAIN, REGDB, SYSU, Method
 from mindreid.retrieval.examples import examples
 from mindreid.retrieval.features import Features
@@ -62,13 +63,16 @@ def rank(features: Features, protocol: Protocol, method: Method = PLAIN) -> Rank
         similarities = _similarities(features, trial, method)
         rows.append(rank_queries(similarities, matches, pairs, protocol.ranks_identities))
         if shown is None and protocol.labels.paths is not None:
-            shown = examples(similarities, matches, rows[0], *(protocol.labels[side] for side in trial))
+            shown = examples(
+                similarities, matches, rows[0][:, :3], *(protocol.labels[side] for side in trial)
+            )
     ranked = np.concatenate(rows)
     is_scored = ~np.isnan(ranked[:, 0])
     queries = np.concatenate([np.arange(len(protocol.labels))[trial.query] for trial, _ in trials])[is_scored]
-    first, precision, penalty = ranked[is_scored].T
+    first, precision, penalty = ranked[is_scored, :3].T
+    chance = chance_scores(ranked[is_scored, 3:].astype(int).tolist())
     outcomes = Outcomes(first, precision, penalty, protocol.identities[queries], protocol.cameras[queries])
-    return Ranking(Scores.of(outcomes, len(ranked), len(trials)), outcomes, pairs, shown)
+    return Ranking(Scores.of(outcomes, len(ranked), len(trials), chance), outcomes, pairs, shown)
 
 
 def score(features: Features, method: Method = PLAIN) -> Evaluation:
