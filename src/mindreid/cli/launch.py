@@ -2,15 +2,18 @@
 
 import logging
 import os
+import signal
 from argparse import Namespace
 from pathlib import Path
 
 from mindreid.cli import eval as eval_command
 from mindreid.cli.arguments import parse_arguments
+from mindreid.cli.console import show_error
 from mindreid.config import load_config
 from mindreid.errors import UserError
 from mindreid.launch.supervisor import Supervisor
 from mindreid.launch.topology import Cluster, RankTable, read_cluster, read_rank_table
+from mindreid.training.batch_memory import killed_rank_advice
 from mindreid.training.job import prepare_job
 
 
@@ -46,4 +49,11 @@ def run(arguments: Namespace) -> int:
     logging.getLogger("mindreid").setLevel(logging.ERROR)  # the ranks will say the same again
     logs = _check_and_find_logs(command, topology)
     supervisor = Supervisor(topology, logs, "" if command.command == "train" else f"{command.command}_")
-    return supervisor.run(["-m", "mindreid", *arguments.words], on_cpu=command.device_target == "CPU")
+    status = supervisor.run(["-m", "mindreid", *arguments.words], on_cpu=command.device_target == "CPU")
+    if status == 128 + signal.SIGKILL and command.command == "train":
+        show_error(
+            killed_rank_advice(
+                load_config(command.config, command.overrides), topology.size, command.device_target
+            )
+        )
+    return status

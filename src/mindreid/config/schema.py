@@ -88,6 +88,8 @@ class TrainConfig(Section):
     """Older ones are deleted."""
     evaluate: bool = True
     """Scores the model at the end."""
+    check_learning: bool = True
+    """Ends a run that has diverged or collapsed as a failure."""
     summaries: bool = True
     """Writes MindInsight summaries in the run's folder."""
     tensorboard: bool = False

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
-from mindreid.config import Config
+from mindreid.config import Config, load_config
 from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.faults import refuse_faults
 from mindreid.data.formats import read_dataset
@@ -18,6 +18,7 @@ from mindreid.data.plan import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
 from mindreid.data.splits import class_names, label_shared_names, split_dataset
 from mindreid.errors import UserError, some_of
+from mindreid.training.fitting import fit_new_schedule, keep_stored_schedule
 from mindreid.training.new_run import check_recipe, check_scored_modalities
 from mindreid.training.origin import Origin, find_origin
 from mindreid.training.run_folder import RunFolder
@@ -139,6 +140,9 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     config = origin.fill(config)
     if not run.has_trained():
         check_recipe(config)
+        config = fit_new_schedule(config)
+    elif run.config.exists():
+        config = keep_stored_schedule(config, load_config(run.config))
     _check_shares(config, ranks)
     if len({source.resolve() for source in sources}) < len(sources):
         raise UserError("The same --data_dir is given twice.")

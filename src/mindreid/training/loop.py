@@ -17,6 +17,7 @@ from mindreid.data.loader import Loader, Lookahead
 from mindreid.device.collectives import Exchange
 from mindreid.device.profiling import profiling
 from mindreid.errors import RunError, Stopped
+from mindreid.training.health import Health, failure
 from mindreid.training.job import Job
 from mindreid.training.learner import Learner
 from mindreid.training.progress import Progress
@@ -83,6 +84,12 @@ def _lacking_data(supply: Lookahead, outcome: str) -> RunError:
     )
 
 
+def refuse_failed(finding: str | None, exchange: Exchange) -> None:
+    """Each rank has its own losses, so all follow rank 0, whose log is kept."""
+    if exchange([finding is not None])[0, 0]:
+        raise failure(finding or "Training has diverged or collapsed, as rank 0's log shows.")
+
+
 def take_steps(
     job: Job, learner: Learner, rates: np.ndarray, exchange: Exchange, start: int, summaries: Summaries
 ) -> None:
@@ -104,6 +111,8 @@ def take_steps(
         log.info("Compiled in %.0f s.", time.perf_counter() - began)
         exchange.wait_for_all()
 
+        earlier = job.run.records() if ranks.leads else []
+        health = Health(job.config, len(job.identities), job.steps_per_epoch, earlier)
         votes = Votes(exchange, start, train.checkpoint_minutes * 60)
         stack.enter_context(votes.catching_signals())
         progress = stack.enter_context(closing(Progress(steps, job.config.data.batch_size)))
@@ -116,7 +125,8 @@ def take_steps(
             profile_step()
             decision, is_last = votes.after(step, supply.fault is not None), step == steps.stop
             saves = decision.save or is_last or step % (train.checkpoint_every or steps.stop) == 0
-            if step % train.log_every == 0 or is_last:
+            is_logged = step % train.log_every == 0 or is_last
+            if is_logged:
                 record = _record(job, learner, rates, step, result)
                 record["images_per_second"] = progress.images_per_second(step)
                 progress.show(record)
@@ -127,6 +137,8 @@ def take_steps(
                 learner.loss_scale.raise_if_stuck()
             if is_last:
                 _refuse_untrained(learner, step)
+            if is_logged:  # before saving, or the same command would find a finished run
+                refuse_failed(health.finding(record, is_last) if ranks.leads else None, exchange)
             if saves:
                 save_checkpoint(job, learner, exchange, step)
                 votes.saved()

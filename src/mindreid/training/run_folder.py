@@ -38,6 +38,7 @@ _FREE_KEYS = (
     "train.checkpoint_",
     "train.keep_checkpoints",
     "train.evaluate",
+    "train.check_learning",
     "train.summaries",
     "train.tensorboard",
     "train.deterministic",
@@ -160,6 +161,10 @@ class RunFolder:
         lines = self.metrics.read_text().splitlines(keepends=True) if self.metrics.exists() else []
         kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]
         write_text(self.metrics, "".join(kept))
+
+    def records(self) -> list[dict[str, Any]]:
+        """The log lines so far. Call it after `begin`, which drops any half line."""
+        return [json.loads(line) for line in self.metrics.read_text().splitlines()]
 
     def log(self, record: dict[str, Any]) -> None:
         with self.metrics.open("a") as file:

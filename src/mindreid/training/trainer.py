@@ -4,19 +4,23 @@ import logging
 import shutil
 from contextlib import ExitStack, closing
 
-from mindreid.checkpoint.model import MODEL_FILE, SavedModel, checkpoint_folder, load_model
+from mindreid.checkpoint.model import MODEL_FILE, SavedModel, checkpoint_folder, checkpoint_steps, load_model
 from mindreid.checkpoint.state import newest_intact_step, read_checkpoint
 from mindreid.checkpoint.tensors import DamagedFile
 from mindreid.device.collectives import Exchange
 from mindreid.device.session import Device
 from mindreid.embedding import Embedder
 from mindreid.errors import UserError
-from mindreid.evaluation import Evaluation, evaluate
+from mindreid.evaluation import Evaluation, embed_split
 from mindreid.files import replacing, write_text
 from mindreid.models.encoder import Encoder
+from mindreid.retrieval.scoring import score
+from mindreid.training.batch_memory import check_batch_fits, naming_a_batch_that_fits
+from mindreid.training.fitting import rate_advice
+from mindreid.training.health import embedding_finding
 from mindreid.training.job import Job
 from mindreid.training.learner import Learner
-from mindreid.training.loop import take_steps
+from mindreid.training.loop import refuse_failed, take_steps
 from mindreid.training.run_folder import RunFolder
 from mindreid.training.schedule import learning_rates
 from mindreid.training.start import first_encoder
@@ -79,6 +83,8 @@ def _announce(job: Job, device: Device, start: int) -> None:
     )
     if start:
         log.info("Resuming from step %d.", start)
+    elif advice := rate_advice(config):
+        log.info("Note: %s", advice)
 
 
 def _train(
@@ -98,10 +104,17 @@ def _train(
     take_steps(job, learner, rates, exchange, start, summaries)
 
 
-def _score(job: Job, device: Device, summaries: Summaries) -> list[Evaluation]:
+def _score(job: Job, exchange: Exchange, summaries: Summaries) -> list[Evaluation]:
     embedder, results = Embedder(load_model(job.run.path), job.config), []
     for index, (dataset, inspection) in enumerate(zip(job.datasets, job.inspections, strict=True)):
-        if result := evaluate(embedder, dataset, inspection.matching, device.ranks):
+        features = embed_split(embedder, dataset, inspection.matching, exchange.ranks)
+        finding = None
+        if features:
+            vectors = features.query if features.gallery is None else features.gallery
+            finding = embedding_finding(vectors, job.config, embedder.step)
+        refuse_failed(finding, exchange)
+        if features:
+            result = score(features)
             write_text(job.run.scores(index), result.as_json())
             summaries.score(embedder.step, index, result.as_json())
             results.append(result)
@@ -111,6 +124,8 @@ def _score(job: Job, device: Device, summaries: Summaries) -> list[Evaluation]:
 def train(job: Job, device: Device) -> list[Evaluation]:
     """Returns each dataset's score on rank 0, unless nothing is to be scored."""
     run, leads, exchange = job.run, device.ranks.leads, Exchange(device.ranks)
+    if device.target == "CPU" and max(checkpoint_steps(run.path), default=0) < job.last_step:
+        check_batch_fits(job.config, device.ranks.size)
     encoder = first_encoder(job, device)
     job.check_data()
     with ExitStack() as stack:
@@ -122,7 +137,8 @@ def train(job: Job, device: Device) -> list[Evaluation]:
         start = int(exchange([_starting_step(job) if leads else 0])[0, 0])
         summaries = stack.enter_context(closing(Summaries(job, start, device.ranks)))
         if start < job.last_step:
-            _train(job, encoder, device, exchange, start, summaries)
+            with naming_a_batch_that_fits(job.config, device.ranks.size, device.target):
+                _train(job, encoder, device, exchange, start, summaries)
         else:
             log.info("%s has already finished its %d steps.", run.path, start)
         reached = max(start, job.last_step)
@@ -131,4 +147,4 @@ def train(job: Job, device: Device) -> list[Evaluation]:
                 shutil.copyfile(checkpoint_folder(run.path, reached) / MODEL_FILE, draft)
         log.info("The model is %s.", run.model)
         exchange.wait_for_all()
-        return _score(job, device, summaries) if job.is_scored else []
+        return _score(job, exchange, summaries) if job.is_scored else []

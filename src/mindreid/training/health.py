@@ -1,0 +1,126 @@
+"""Notices a run that has diverged or collapsed, so that it does not end as a success."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mindreid.config import Config
+from mindreid.errors import RunError
+
+Record = Mapping[str, Any]  # a line of metrics.jsonl
+
+# A run may yet recover, so a fault must last longer in the middle of it than at its end.
+_PATIENCE, _PATIENCE_AT_END = 100, 50
+_FEWEST_STEPS = 20  # a shorter trial says nothing about learning
+_FEWEST_EPOCHS = 3  # with very many classes, the identity loss falls only once each has come round
+_LEAST_SPREAD = 1e-3
+_MEND = "Lower optimizer.lr or optimizer.weight_decay, or lengthen schedule.warmup_epochs, and train again"
+
+
+def chance_identity_loss(config: Config, classes: int) -> float:
+    """The cross-entropy of a classifier that gives every class a product, or a cosine, of 0."""
+    model, margin = config.model, config.model.classifier_margin
+    handicaps = {"cosface": margin, "arcface": math.sin(margin), "circle": 1 - 2 * margin**2}
+    gap, others = model.classifier_scale * handicaps.get(model.classifier, 0), max(classes - 1, 1)
+    return (
+        float(np.logaddexp(0, math.log(others) + gap)) - config.loss.label_smoothing * gap * others / classes
+    )
+
+
+def failure(finding: str) -> RunError:
+    return RunError(
+        f"{finding}\n{_MEND} in another --output_dir. train.check_learning=false turns this check off."
+    )
+
+
+def embedding_finding(vectors: np.ndarray, config: Config, step: int) -> str | None:
+    """A collapse that the losses did not show, as in a short run or under a pair loss alone."""
+    is_judged = config.train.check_learning and step >= _FEWEST_STEPS and len(vectors) > 1
+    if is_judged and np.linalg.norm(np.ptp(vectors, axis=0)) < _LEAST_SPREAD:
+        return "Training has collapsed: the model gives every held-out image the same embedding."
+    return None
+
+
+class Health:
+    """Judges the logged losses against those of a model that knows nothing.
+
+    The whole of a stretch and its last quarter must both fail, so neither a spike nor a slow start does.
+    """
+
+    def __init__(
+        self, config: Config, classes: int, steps_per_epoch: int, earlier: Iterable[Record] = ()
+    ) -> None:
+        self._config, self._steps_per_epoch, self._records = config, steps_per_epoch, list(earlier)
+        self._chance = chance_identity_loss(config, classes)
+        # The triplet loss of features that are all equal.
+        self._margin = math.log(2) if config.loss.triplet_margin is None else config.loss.triplet_margin
+        self._judged_step = 0
+
+    def _medians(self, term: str, steps: int) -> np.ndarray:
+        """Over the last `steps` steps, and over the last quarter of them."""
+        now = self._records[-1]["step"]
+        firsts = [
+            bisect_right(self._records, now - span, key=lambda each: each["step"])
+            for span in (steps, steps / 4)
+        ]
+        return np.array(
+            [np.median([_value(each, term) for each in self._records[first:]]) for first in firsts]
+        )
+
+    def _divergence(self, steps: int) -> str | None:
+        # Large first weights in the classifier start the loss above chance.
+        bounds = {
+            "identity_loss": 3 * self._chance + 5 + 200 * self._config.model.classifier_std,
+            "loss": 10 * _value(self._records[0], "loss") + 10,
+        }
+        for term, bound in bounds.items():
+            if ((medians := self._medians(term, steps)) > bound).all():
+                return f"diverged: {term} has risen to {medians[-1]:.4g}, and stays above {bound:.3g}"
+        return None
+
+    def _collapse(self, steps: int) -> str | None:
+        loss, triplet = self._config.loss, self._medians("triplet_loss", steps)
+        if loss.identity_weight or loss.focal_weight:
+            identity = self._medians("identity_loss", steps)
+            pairs_learn = self._config.data.images_per_id > 1 and (triplet < 0.95 * self._margin).any()
+            if (identity > 0.99 * self._chance).all() and loss.label_smoothing <= 0.5 and not pairs_learn:
+                return (
+                    f"collapsed: identity_loss is {identity[-1]:.4g}, and guessing gives {self._chance:.4g}"
+                )
+        elif loss.triplet_weight:
+            closeness = 0.005 if loss.triplet_distance == "cosine" else 0.1  # cosines span little anyway
+            if (np.abs(triplet - self._margin) < closeness * self._margin).all():
+                return f"collapsed: triplet_loss stays at {triplet[-1]:.3g}, as if all features were equal"
+        return None
+
+    def finding(self, record: Record, is_last: bool) -> str | None:
+        """Takes each log line in turn, and says what is wrong once the run has failed."""
+        self._records.append(record)
+        config, step = self._config, record["step"]
+        scheduled = config.train.epochs * self._steps_per_epoch
+        patience = _PATIENCE_AT_END if step == scheduled else _PATIENCE
+        lasting = max(patience, _FEWEST_EPOCHS * self._steps_per_epoch)
+        if not (config.loss.identity_weight or config.loss.focal_weight or step == scheduled):
+            lasting = max(lasting, scheduled // 2)  # triplets alone pass through the margin on their way down
+        updates = step - record["skipped_steps"]
+        is_due = is_last or step - self._judged_step >= min(lasting // 20, _PATIENCE)
+        if not (
+            config.train.check_learning and is_due and updates >= (_FEWEST_STEPS if is_last else patience)
+        ):
+            return None
+        self._judged_step = step
+        # One odd batch must not end a run that logs seldom.
+        lines = 3 * config.train.log_every
+        found = self._divergence(_FEWEST_STEPS if is_last else max(patience, lines))
+        settling = max(config.schedule.warmup_epochs, config.finetune.freeze_epochs) * self._steps_per_epoch
+        if not found and updates - settling >= (stretch := lasting if is_last else max(lasting, lines)):
+            found = self._collapse(stretch)
+        return found and f"At step {step}, training has {found}."
+
+
+def _value(record: Record, term: str) -> float:
+    """A loss that is not finite is logged as None."""
+    return math.inf if record[term] is None else float(record[term])
