@@ -67,11 +67,18 @@ def test_a_run_resumes_and_extends_with_its_stored_schedule(is_fitted, epochs, p
 
 
 def test_a_changed_batch_is_told_its_rate():
-    assert rate_advice(recipe("resnet50 data.ids_per_batch=64")).endswith("optimizer.lr=0.0014.")
-    assert rate_advice(recipe("resnet50_8p data.ids_per_batch=16")).endswith("optimizer.lr=0.00035.")
-    assert rate_advice(recipe("vit data.images_per_id=2")).endswith("optimizer.lr=0.004.")
+    def advice(line):
+        return rate_advice(recipe(line), Path(line.split()[0]))
+
+    Path("larger.yaml").write_text("base: resnet50\ndata.ids_per_batch: 32")
+    Path("own.yaml").write_text("base: resnet50\noptimizer.lr: 2e-4")
+    assert advice("larger.yaml").endswith("optimizer.lr=0.0007.")
+    assert advice("own.yaml data.ids_per_batch=8").endswith("optimizer.lr=0.0001.")
+    assert advice("resnet50 data.ids_per_batch=64").endswith("optimizer.lr=0.0014.")
+    assert advice("resnet50_8p data.ids_per_batch=16").endswith("optimizer.lr=0.00035.")
+    assert advice("vit data.images_per_id=2").endswith("optimizer.lr=0.004.")
     quiet = ["resnet50 data.ids_per_batch=64 optimizer.lr=1e-3", "resnet50 data.ids_per_batch=12"]
-    assert not any(rate_advice(recipe(line)) for line in [*quiet, *shipped_recipes()])
+    assert not any(advice(line) for line in [*quiet, *shipped_recipes()])
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from argparse import Namespace
 from mindreid.config import load_config
 from mindreid.device.ranks import is_scheduler, launched_size
 from mindreid.extras import require_extra
+from mindreid.training.fitting import rate_advice
 from mindreid.training.job import prepare_job
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,8 @@ def run(arguments: Namespace) -> None:
         if is_scheduler()
         else prepare_job(config, arguments.data_dir, arguments.output_dir, launched_size())
     )
+    if job and not job.run.has_trained() and (advice := rate_advice(config, arguments.config)):
+        log.info("Note: %s", advice)
 
     from mindreid.device.session import start_device
     from mindreid.training.trainer import train

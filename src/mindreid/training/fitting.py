@@ -1,7 +1,9 @@
 """A recipe's schedule and learning rate were chosen for its length and its batch, which users change."""
 
 import logging
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from mindreid.config import Config, load_config, make_config
 from mindreid.config.shipped import shipped_recipes
@@ -79,9 +81,15 @@ def keep_stored_schedule(config: Config, stored: Config) -> Config:
     return make_config(config.flat() | kept) if is_fitted else config
 
 
-def rate_advice(config: Config) -> str | None:
-    """For a shipped recipe's learning rate under a batch of half or twice its size, or more."""
+def rate_advice(config: Config, path: Path) -> str | None:
+    """For a recipe's own learning rate under a batch of half or twice its size, or more.
+
+    That is the recipe at `path` if the command line changed its batch, and else the shipped one behind it.
+    """
     recipe, rate = _source_of(config, "optimizer.name"), config.optimizer.lr
+    with suppress(UserError):  # a recipe may be whole only with the command line's words
+        if (given := load_config(path)).data.batch_size != config.data.batch_size:
+            recipe = given
     if recipe is None or recipe.optimizer.lr != rate:
         return None
     if 0.5 < (ratio := config.data.batch_size / recipe.data.batch_size) < 2:

@@ -16,7 +16,6 @@ from mindreid.files import replacing, write_text
 from mindreid.models.encoder import Encoder
 from mindreid.retrieval.scoring import score
 from mindreid.training.batch_memory import check_batch_fits, naming_a_batch_that_fits
-from mindreid.training.fitting import rate_advice
 from mindreid.training.health import embedding_finding
 from mindreid.training.job import Job
 from mindreid.training.learner import Learner
@@ -83,8 +82,6 @@ def _announce(job: Job, device: Device, start: int) -> None:
     )
     if start:
         log.info("Resuming from step %d.", start)
-    elif advice := rate_advice(config):
-        log.info("Note: %s", advice)
 
 
 def _train(
