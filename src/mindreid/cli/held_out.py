@@ -11,7 +11,7 @@ from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES, Mod
 from mindreid.config import Config, make_config, parse_overrides
 from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.formats import read_dataset
-from mindreid.data.leaks import seen_by_model
+from mindreid.data.leaks import seen_by_model, trained_names
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset
 from mindreid.data.splits import split_unseen
@@ -94,7 +94,7 @@ def find_held_out(
     keys = SPLIT_KEYS + RUNNING_KEYS if for_tuning else ALL_KEYS
     data = running_config(card, overrides, keys).data
     dataset = read_dataset(arguments.data_dir, data)
-    dataset = split_unseen(dataset, data, card.identities_in(dataset))
+    dataset = split_unseen(dataset, data, trained_names(dataset, card.identities_in(dataset), card.pictures))
     is_test = dataset.query and not (for_tuning and dataset.validation)
     defaults: dict[str, Any] = {"data.score_on": "test" if is_test else "validation"}
     if protocol not in (None, "standard"):  # or the inspection could refuse the data by another protocol

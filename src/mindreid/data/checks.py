@@ -160,7 +160,8 @@ def inspect_dataset(
         if grouped := len(bursts.sequences):
             notes.append(bursts.describe())
             part = _in_sequences(part, bursts)
-            faults += _bursts_across(bursts, related, dataset) if trained else []
+            if trained and not dataset.train_is_gallery:
+                faults += _bursts_across(bursts, related, dataset)
         if data.burst_seconds and stopped_clocks(related, facts):
             notes.append("Many photos of several individuals have one EXIF time, so that time is ignored.")
 

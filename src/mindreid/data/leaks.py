@@ -10,7 +10,7 @@ from mindreid.config.data import DataConfig
 from mindreid.data.facts import Facts, byte_hashes, examine_files, perceptual_hashes
 from mindreid.data.hashing import as_keys, nearest
 from mindreid.data.likeness import are_copies, confirmed
-from mindreid.data.samples import Dataset, Sample
+from mindreid.data.samples import Dataset, Sample, identities_of
 
 SIDES = {"train": "training", "validation": "validation", "query": "test", "gallery": "test"}
 
@@ -99,6 +99,13 @@ def trained_here(dataset: Dataset, pictures: np.ndarray) -> Examined:
     facts = examine_files(dataset.root, dataset.train)[0]
     is_trained = Examined(dataset, dataset.train, facts).among(pictures)
     return Examined(dataset, list(compress(dataset.train, is_trained)), facts)
+
+
+def trained_names(dataset: Dataset, names: list[str], pictures: np.ndarray) -> list[str]:
+    """A model's identities. Its files tell which those are, if it stored a name that was decoded wrongly."""
+    if dataset.query or all(map(str.isascii, set(names).difference(identities_of(dataset.train)))):
+        return names
+    return names + sorted(set(identities_of(trained_here(dataset, pictures).samples)).difference(names))
 
 
 def seen_by_model(

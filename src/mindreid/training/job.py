@@ -11,12 +11,11 @@ from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
 from mindreid.config import Config, load_config
 from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.faults import refuse_faults
-from mindreid.data.formats import read_dataset
 from mindreid.data.hashing import as_keys
 from mindreid.data.leaks import leaks_between, seen_by_model
 from mindreid.data.plan import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
-from mindreid.data.splits import class_names, label_shared_names, split_dataset
+from mindreid.data.splits import class_names, label_shared_names
 from mindreid.errors import UserError, some_of
 from mindreid.training.fitting import fit_new_schedule, keep_stored_schedule
 from mindreid.training.new_run import check_recipe, check_scored_modalities
@@ -55,7 +54,10 @@ class Job:
     @cached_property
     def inspections(self) -> list[Inspection]:
         """Decodes every image that has not been seen before, so the quick checks come first."""
-        return [inspect_dataset(dataset, self.config.data, self.is_scored) for dataset in self.datasets]
+        data = self.config.data
+        if self.run.is_earlier():  # its sequences are part of the labels that it keeps
+            data = data.model_copy(update={"burst_seconds": 0, "near_duplicates": False})
+        return [inspect_dataset(dataset, data, self.is_scored) for dataset in self.datasets]
 
     @cached_property
     def seen(self) -> SeenImages:
@@ -137,7 +139,7 @@ def _check_identities(job: Job, ranks: int) -> None:
 def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks: int = 1) -> Job:
     run = RunFolder(output_dir)
     origin = find_origin(config, run)
-    config = origin.fill(config)
+    config = origin.fill(config, run.kept_settings())
     if not run.has_trained():
         check_recipe(config)
         config = fit_new_schedule(config)
@@ -146,7 +148,7 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     _check_shares(config, ranks)
     if len({source.resolve() for source in sources}) < len(sources):
         raise UserError("The same --data_dir is given twice.")
-    datasets = [split_dataset(read_dataset(source, config.data), config.data) for source in sources]
+    datasets, changes = run.read_datasets(sources, config.data)
     datasets = [
         label_shared_names(each, {s.identity for other in datasets if other is not each for s in other.train})
         for each in datasets
@@ -159,5 +161,5 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
         check_sampler(dataset, config.data)
     if config.model.modality_stems and job.is_scored:
         check_scored_modalities(datasets)
-    job.run.check_continues(config, datasets)
+    job.run.check_continues(config, datasets, changes)
     return job

@@ -1,6 +1,7 @@
 """What a run takes over from the trained model that it starts or resumes from."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,11 +27,12 @@ class Origin:
     pictures: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # hashes of all it trained on
     hashes: np.ndarray = field(default_factory=NO_HASHES.copy)  # and their perceptual ones
 
-    def fill(self, config: Config) -> Config:
-        """A key that the recipe leaves out takes the trained model's value."""
+    def fill(self, config: Config, kept: Mapping[str, object]) -> Config:
+        """A key that the recipe leaves out takes the trained model's value, or that in `kept`."""
         stated = {f"{name}.{key}" for name, section in config for key in section.model_fields_set}
         return make_config(
-            config.flat() | {key: value for key, value in self.settings.items() if key not in stated}
+            config.flat()
+            | {key: value for key, value in {**kept, **self.settings}.items() if key not in stated}
         )
 
     def record(self, run: RunFolder) -> None:

@@ -1,33 +1,35 @@
 """A run's folder: what it holds, who may write in it, and whether a command continues it."""
 
-import csv
 import json
-import os
-import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count, islice, takewhile, zip_longest
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
+from mindreid.checkpoint.card import BEFORE_THE_KEY, stored_config
 from mindreid.checkpoint.model import CHECKPOINTS_FOLDER, MODEL_FILE, checkpoint_steps
 from mindreid.config import Config, dump_config, load_config
-from mindreid.data.formats.manifest import COLUMNS, manifest_rows
+from mindreid.config.data import DataConfig
+from mindreid.data.formats import read_dataset
 from mindreid.data.plan import steps_per_epoch
 from mindreid.data.samples import Dataset
+from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError, some_of
-from mindreid.files import replacing, write_text
+from mindreid.files import write_text
 from mindreid.outputs import claim_folder
 from mindreid.training.schedule import learning_rates
+from mindreid.training.stored_split import is_stored, resumed_dataset, write_split
 
 # These cannot change what was already trained.
 _FREE_KEYS = (
     "data.workers",
     "data.cache_mb",
     "data.score_on",
+    "data.encoding",
     "data.burst_seconds",
     "data.near_duplicates",
     "data.skip_unreadable",
@@ -48,37 +50,6 @@ _FREE_KEYS = (
 _SCHEDULE_KEYS = ("train.epochs", "schedule.")
 _MEND = "Use another --output_dir, or repeat that run's command to continue it."
 
-_ENCODING, _ERRORS = "utf-8-sig", "surrogateescape"  # Excel needs the byte-order mark
-
-
-def _write_split(path: Path, dataset: Dataset) -> None:
-    """A manifest that works from anywhere. Its `name` column is the path, whatever the mount."""
-    root = os.fspath(dataset.root.resolve())
-    with replacing(path) as draft, draft.open("w", newline="", encoding=_ENCODING, errors=_ERRORS) as file:
-        table = csv.writer(file)
-        table.writerow([*COLUMNS, "name"])
-        paths = (sample.path for _, samples in dataset.splits() for sample in samples)
-        for name, row in zip(paths, manifest_rows(dataset), strict=True):
-            table.writerow([posixpath.join(root, name), *row[1:], row[0]])
-
-
-def _data_changes(path: Path, dataset: Dataset) -> list[str]:
-    def stored() -> Iterator[list[str]]:
-        with path.open(newline="", encoding=_ENCODING, errors=_ERRORS) as file:
-            yield from ([row[-1], *row[1:-1]] for row in islice(csv.reader(file), 1, None))
-
-    if all(before == now for before, now in zip_longest(stored(), manifest_rows(dataset))):
-        return []
-    before, now = ({tuple(row) for row in rows} for rows in (stored(), manifest_rows(dataset)))
-    old_names, new_names = ({row[0] for row in rows} for rows in (before, now))
-    changes = {
-        "added": new_names - old_names,
-        "missing": old_names - new_names,
-        "with another label, box or split": {row[0] for row in before ^ now} & old_names & new_names,
-    }
-    found = [f"Images {kind}: {some_of(sorted(names))}." for kind, names in changes.items() if names]
-    return found or ["The images are listed in another order."]
-
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
@@ -90,6 +61,7 @@ class RunFolder:
         self.origin = path / "origin.json"
         self.logs = path / "logs"
         self.lock = path / ".lock"
+        self._earlier_mark = path / ".started-by-0.2"
 
     def split(self, index: int) -> Path:
         return self.path / (f"split-{index + 1}.csv" if index else "split.csv")
@@ -99,6 +71,36 @@ class RunFolder:
 
     def has_trained(self) -> bool:
         return bool(checkpoint_steps(self.path)) or self.model.exists()
+
+    def _is_recorded(self) -> bool:
+        return self.has_trained() and self.config.exists() and self.split(0).exists()
+
+    def _stored_config(self) -> Config:
+        config = load_config(self.config)
+        stated = {f"{name}.{key}" for name, section in config for key in section.model_fields_set}
+        return stored_config({key: value for key, value in config.flat().items() if key in stated})
+
+    def is_earlier(self) -> bool:
+        """Whether mindreid 0.2 started it, which read some data otherwise. Its recipes lack this key."""
+        return self._is_recorded() and (
+            self._earlier_mark.exists() or "deep_images" not in load_config(self.config).data.model_fields_set
+        )
+
+    def kept_settings(self) -> dict[str, object]:
+        """An earlier run's values for the keys that its command could not name."""
+        return dict(BEFORE_THE_KEY) if self.is_earlier() else {}
+
+    def read_datasets(self, sources: Sequence[Path], data: DataConfig) -> tuple[list[Dataset], list[str]]:
+        """Split as this run has them, or anew. Also how they have changed since the run began."""
+        datasets, changes = [], []
+        for index, source in enumerate(sources):
+            if self._is_recorded() and self.split(index).exists():
+                dataset, found = resumed_dataset(self.split(index), source, data, self.is_earlier())
+                changes += found
+            else:
+                dataset = split_dataset(read_dataset(source, data), data)
+            datasets.append(dataset)
+        return datasets, changes
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -114,7 +116,7 @@ class RunFolder:
             yield
 
     def _recipe_changes(self, config: Config, datasets: Sequence[Dataset]) -> list[str]:
-        stored = load_config(self.config)
+        stored = self._stored_config()
         done = max(checkpoint_steps(self.path), default=None)
         rates = [
             learning_rates(each, steps_per_epoch(datasets, each.data))[:done] for each in (stored, config)
@@ -127,10 +129,12 @@ class RunFolder:
             if value != before[key] and not key.startswith(free)
         ]
 
-    def check_continues(self, config: Config, datasets: Sequence[Dataset]) -> None:
+    def check_continues(
+        self, config: Config, datasets: Sequence[Dataset], data_changes: Sequence[str] = ()
+    ) -> None:
         """Refuses a folder that holds anything but this same run."""
         claim_folder(self.path)
-        if not (self.has_trained() and self.config.exists() and self.split(0).exists()):
+        if not self._is_recorded():
             # Our lock file without a checkpoint marks a job that failed early, with nothing to lose.
             ours = [self.model, self.checkpoints] if self.has_trained() else []
             if not self.lock.exists():
@@ -141,20 +145,24 @@ class RunFolder:
             if found := [path.name for path in ours if path.exists()]:
                 raise UserError(f"{self.path} already holds {some_of(found)}. Use another --output_dir.")
             return
-        changes = self._recipe_changes(config, datasets)
+        changes = [*self._recipe_changes(config, datasets), *data_changes]
         stored = next(index for index in count() if not self.split(index).exists())
         if stored != len(datasets):
             changes.append(f"The number of datasets was {stored}, and is now {len(datasets)}.")
-        for index, dataset in enumerate(datasets[:stored]):
-            changes += _data_changes(self.split(index), dataset)
+        elif not all(is_stored(self.split(index), dataset) for index, dataset in enumerate(datasets)):
+            changes.append("It has another split.")
         if changes:
             raise UserError("\n".join([f"{self.path} holds another run.", *changes, _MEND]))
 
     def begin(self, config: Config, datasets: Sequence[Dataset], step: int) -> None:
         """Records the run, and drops the log lines of any steps after `step`, which will be taken again."""
+        if self.is_earlier():
+            self._earlier_mark.touch()
+        else:
+            self._earlier_mark.unlink(missing_ok=True)
         write_text(self.config, dump_config(config))
         for index, dataset in enumerate(datasets):
-            _write_split(self.split(index), dataset)
+            write_split(self.split(index), dataset)
             self.scores(index).unlink(missing_ok=True)
         for stale in takewhile(Path.exists, map(self.split, count(len(datasets)))):
             stale.unlink()

@@ -39,7 +39,7 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def _from_text(cell: str) -> str:
+def from_text(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
@@ -55,7 +55,7 @@ class _Memo(dict[str, str]):
 
 
 def _typed(cell: str) -> str:
-    cell = _from_text(cell.strip())
+    cell = from_text(cell.strip())
     if "\n" in cell:
         raise ValueError("a cell runs over several lines, as after a stray quote")
     return cell
@@ -79,7 +79,7 @@ def _choice(kind: str, words: dict[str, str], cell: str) -> str:
 def _read_rows(table: Table, columns: Columns, path: Path, is_exact: bool) -> tuple[Splits, list[str]]:
     width, box = len(table.header), columns.box
     pick = itemgetter(*(columns.places.get(field, width) for field in FIELDS))
-    names = _Memo(_from_text if is_exact else _name)
+    names = _Memo(from_text if is_exact else _name)
     modalities = _Memo(partial(_choice, "modality", MODALITY_WORDS))
     split_names = _Memo(partial(_choice, "split", SPLITS))
     root, on_disk = f"{os.path.abspath(path.parent)}/", DiskSpelling(path.parent)  # noqa: PTH100
