@@ -80,3 +80,20 @@ def test_what_the_first_image_may_match(views, matches, protocol):
     assert sorted(Matches(rules, rules.trials[0])(0)[0]) == matches
     assert matching.protocol == f"{protocol}, each image against all others"
     assert any("near-duplicates" in caveat for caveat in matching.caveats) == (protocol == "no cameras")
+
+
+def test_a_test_of_one_identity_is_refused(tmp_path):
+    make_tree(tmp_path, *(f"train/{n // 2}/{n}.jpg" for n in range(8)), "test/a/1.jpg", "test/a/2.jpg")
+    with pytest.raises(UserError, match="all of one identity"):
+        prepare_job(tiny_config(), [tmp_path], Path("run")).check_data()
+    prepare_job(tiny_config("train.evaluate=false"), [tmp_path], Path("run")).check_data()
+
+
+@pytest.mark.parametrize("gallery", [[7, 7, 7], [7, 7, -1]])
+def test_features_of_one_identity_are_refused(gallery):
+    vectors = np.random.default_rng(0).normal(size=(5, 4))
+    np.savez(
+        "f", query_features=vectors[:2], query_ids=[7, 8], gallery_features=vectors[2:], gallery_ids=gallery
+    )
+    result = run_python("-m", "mindreid", "eval", "--features", "f.npz")
+    assert (result.returncode, "all of one identity" in result.stderr) == (2, True)

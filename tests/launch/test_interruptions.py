@@ -1,6 +1,7 @@
 """Real jobs, really killed."""
 
 import random
+import shutil
 import signal
 import sys
 import time
@@ -97,3 +98,19 @@ def test_a_killed_worker_fails_its_job_and_no_other(pedestrians):
         second.process.send_signal(signal.SIGINT)
         assert second.finish(120) == 130
         assert checkpoint_steps(runs[1]) == [metrics(runs[1])[-1]["step"]]
+
+
+@pytest.mark.parametrize("launch", [["standalone_train"], ["distribute_train", 2]])
+def test_a_vanished_image_saves_the_run_which_can_go_on_without_it(pedestrians, launch):
+    run, data = Path("run"), shutil.copytree(pedestrians, Path("data"))
+    command, lost = script(*launch, *train_words(data, run, *ENDLESS)), min(data.glob("bounding_box_train/*"))
+    with Job(command) as job:
+        job.wait_for_step(run, 2)
+        lost.unlink()
+        assert job.finish(300) == 1
+        assert f"Stopped, with a checkpoint at step {checkpoint_steps(run)[0]}" in job.text()
+        assert lost.name in job.text()
+    assert checkpoint_steps(run)[0] == metrics(run)[-1]["step"]
+    last = len(metrics(run)) + 12
+    succeeds([*command, "data.skip_unreadable=true", f"train.max_steps={last}"])
+    assert [line["step"] for line in metrics(run)] == list(range(1, last + 1))
