@@ -71,12 +71,17 @@ def script(name, *words):
     return ["bash", REPO / "scripts" / f"run_{name}.sh", *words]
 
 
-def on_ranks(count, *words):
-    """A command that runs `python *words` on each rank, under the real launcher."""
+def on_ranks(ranks, *words):
+    """A command that runs `python *words` under the real launcher. `ranks` is a count or a rank table."""
+    cluster = (
+        f"read_cluster({ranks})"
+        if isinstance(ranks, int)
+        else f"read_rank_table(pathlib.Path('{ranks}'), None)"
+    )
     program = (
         f"import os, sys, pathlib; os.environ['PYTHONPATH'] = os.getenv('PYTHONPATH', '') + ':{REPO}';"
         "from mindreid.launch import supervisor, topology;"
-        f"cluster = topology.read_cluster({count});"
+        f"cluster = topology.{cluster};"
         "sys.exit(supervisor.Supervisor(cluster, pathlib.Path('logs')).run(sys.argv[1:]))"
     )
     return ["env", "GLOG_v=3", sys.executable, "-c", program, *words]

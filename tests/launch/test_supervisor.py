@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,12 @@ from pathlib import Path
 import pytest
 from psutil import wait_procs
 
+from mindreid.device.session import start_device
 from mindreid.errors import UserError
-from mindreid.launch.topology import read_cluster, read_rank_table
+from mindreid.launch.hccl import hccl_variables
+from mindreid.launch.topology import Cluster, read_cluster, read_rank_table
 from tests.launch.jobs import Job, on_ranks, script, succeeds
-from tests.support import REPO, train_words
+from tests.support import REPO, tiny_config, train_words
 
 RANK = """
 import os, signal, subprocess, sys, time
@@ -22,8 +25,8 @@ rank = int(os.environ["RANK_ID"]) if os.environ["MS_ROLE"] == "MS_WORKER" else N
 """
 TABLE = {
     "server_list": [
-        {"device": [{"device_id": "0", "rank_id": "0"}, {"device_id": "1", "rank_id": "1"}]},
-        {"device": [{"device_id": "6", "rank_id": "2"}, {"device_id": "7", "rank_id": "3"}]},
+        {"server_id": "127.0.0.1", "device": [{"device_id": "0", "rank_id": "0"}]},
+        {"device": [{"device_id": "6", "rank_id": "2"}, {"device_id": "7", "rank_id": "1"}]},
     ]
 }
 
@@ -72,23 +75,73 @@ def test_ranks_get_to_save_however_the_launcher_is_stopped(number):
 
 
 def test_a_rank_table_starts_this_nodes_cards():
-    Path("table.json").write_text(json.dumps(TABLE))
-    launcher = """
-import pathlib, sys
-from mindreid.launch import supervisor, topology
-table = topology.read_rank_table(pathlib.Path("table.json"), 2)
-names = "RANK_ID DEVICE_ID RANK_SIZE RANK_TABLE_FILE".split()
-program = f"import os; print(*map(os.getenv, {names}))"
-sys.exit(supervisor.Supervisor(table, pathlib.Path()).run(["-c", program]))
-"""
-    succeeds([sys.executable, "-c", launcher], NODE_RANK="1")
     table = Path("table.json").resolve()
-    assert [Path(f"rank_{rank}.log").read_text() for rank in (2, 3)] == [
-        f"2 6 4 {table}\n",
-        f"3 7 4 {table}\n",
+    table.write_text(json.dumps(TABLE))
+    names = ["MS_ROLE", "MS_NODE_ID", "DEVICE_ID", "MS_WORKER_NUM", "MS_SCHED_HOST", "RANK_TABLE_FILE"]
+    program = f"import os; print(*map(os.getenv, {names}), os.getenv('MINDSPORE_HCCL_CONFIG_PATH'))"
+    succeeds(on_ranks(table, "-c", program), NODE_RANK="1", MINDSPORE_HCCL_CONFIG_PATH="another.json")
+    assert [Path(f"logs/rank_{rank}.log").read_text() for rank in (1, 2)] == [
+        f"MS_WORKER 1 7 3 127.0.0.1 {table} None\n",
+        f"MS_WORKER 2 6 3 127.0.0.1 {table} None\n",
     ]
+
+
+def test_a_rank_table_is_read_with_the_nodes_variables(monkeypatch):
+    table = Path("table.json")
+    table.write_text(json.dumps(TABLE))
     with pytest.raises(UserError, match="needs NODE_RANK"):
         read_rank_table(table, 2)
+    monkeypatch.setenv("NODE_RANK", "1")
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "5,6,7")
+    assert read_rank_table(table, 2).devices == {2: 1, 1: 2}
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "6")
+    with pytest.raises(UserError, match=r"uses devices \[7\]"):
+        read_rank_table(table, 2)
+    table.write_text(json.dumps(TABLE).replace("127.0.0.1", "node_0").replace('"7"', '"6"'))
+    with pytest.raises(UserError, match="each device only once"):
+        read_rank_table(table, 2)
+    monkeypatch.delenv("ASCEND_RT_VISIBLE_DEVICES")
+    table.write_text(json.dumps(TABLE).replace("127.0.0.1", "node_0"))
+    with pytest.raises(UserError, match="needs MASTER_ADDR"):
+        read_rank_table(table, 2)
+
+
+def test_hccl_gets_ports_that_no_other_job_has_unless_the_user_chose(monkeypatch):
+    cluster = read_cluster(2)
+    first = hccl_variables(cluster)
+    assert first["HCCL_IF_IP"] == "127.0.0.1"
+    with socket.create_server(("127.0.0.1", int(first["HCCL_IF_BASE_PORT"]) + 7)):
+        second = hccl_variables(cluster)
+        assert abs(int(second["HCCL_IF_BASE_PORT"]) - int(first["HCCL_IF_BASE_PORT"])) >= 32
+    monkeypatch.setenv("HCCL_SOCKET_IFNAME", "eth1")
+    monkeypatch.setenv("HCCL_IF_BASE_PORT", "50000")
+    assert hccl_variables(cluster) == {}
+
+
+def test_nodes_agree_on_hccls_ports():
+    def base(node, port):
+        return hccl_variables(Cluster(2, {node: 0}, node, port=port)).get("HCCL_IF_BASE_PORT")
+
+    assert base(0, 8118) is None
+    assert base(0, 8119) != base(0, 8120)
+    with socket.create_server(("127.0.0.1", int(taken := base(0, 8119)))):
+        assert base(1, 8119) == taken
+
+
+def test_a_command_with_no_device_runs_as_one_rank(pedestrians):
+    command, words = [sys.executable, "-m", "mindreid", "launch"], ["data", "--data_dir", pedestrians]
+    assert "No faults." in succeeds([*command, *words])
+    for more, message in ((["--ranks", "2"], "runs on one rank"), (["launch"], "only once")):
+        with Job([*command, *more, *words]) as job:
+            assert job.finish(60) == 2
+            assert message in job.text()
+
+
+def test_ranks_that_a_platform_started_are_refused(monkeypatch):
+    monkeypatch.setenv("RANK_TABLE_FILE", "table.json")
+    monkeypatch.setenv("RANK_ID", "1")
+    with pytest.raises(UserError, match=r"run_rank_table_train\.sh once on each node"):
+        start_device(tiny_config())
 
 
 def test_one_host_binds_to_loopback(monkeypatch):

@@ -27,7 +27,7 @@ TEST_IDENTITIES = 40
 SMALLEST = {"resnet": ("resnet10", 3), "osnet": ("osnet_x0_25", 16), "transformer": ("vit_trial", 12)}
 
 
-def scaled_down(path):
+def scaled_down(path, *overrides):
     """A small network from random weights, for a few epochs. All that makes the recipe what it is stays."""
     full = load_config(path)
     backbone, epochs = SMALLEST[full.model.family]
@@ -50,7 +50,7 @@ def scaled_down(path):
     ]
     if full.model.family == "transformer":  # a gentle rate is for pretrained weights
         words.append("finetune.backbone_lr=1")
-    return load_config(path, words)
+    return load_config(path, list({word.partition("=")[0]: word for word in [*words, *overrides]}.values()))
 
 
 @pytest.fixture(scope="module")

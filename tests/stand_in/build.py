@@ -93,7 +93,14 @@ def _build(out):
     (out / "empty.c").write_text(_HEAD + "".join(map(_weak_function, symbols, demangled)))
     shared = ("gcc", "-w", "-fno-builtin", "-shared", "-fPIC", "-o")
     sources = [out / "empty.c", *sorted(HERE.glob("*.cc"))]
-    _run(*shared, lib64 / "libascendcl.so", "-std=gnu++17", *sources, "-lstdc++")
+    _run(
+        *shared,
+        lib64 / "libascendcl.so",
+        f'-DCANN_VERSION="{CANN_VERSION}"',
+        "-std=gnu++17",
+        *sources,
+        "-lstdc++",
+    )
     for name in _LIBRARIES.split():
         _run(*shared, lib64 / f"lib{name}.so", "-xc", "-", "-Wl,--no-as-needed", f"-L{lib64}", "-lascendcl")
     _run(*shared, out / "many_cores.so", "-xc", "-", stdin=_MANY_CORES)

@@ -27,6 +27,7 @@ struct Tensor {
   int64_t count = 0;
   char *data = nullptr;
   bool on_host = false;
+  int64_t rows = 1;
   std::vector<Tensor *> members;  // of a list
   char scalar[16];
 
@@ -55,7 +56,6 @@ struct Tensor {
   }
   void forget() {
     if (data && !on_host) set_real(data, bytes(), false);
-    for (Tensor *member : members) member->forget();
   }
 };
 
@@ -93,7 +93,7 @@ const auto &elementwise = *[] {
   return by_name;
 }();
 
-void run(const std::string &name, const Tensors &inputs, Tensor &output) {
+void compute(const std::string &name, const Tensors &inputs, Tensor &output) {
   const bool overflows = atoi(getenv("STAND_IN_OVERFLOW"));
   if (!output.data || output.count > kMostComputed) return output.forget();
   if (name == "AllFinite" || name == "NPUGetFloatStatusV2") return output.fill([&](int64_t) { return overflows; });
@@ -116,12 +116,47 @@ void run(const std::string &name, const Tensors &inputs, Tensor &output) {
   });
 }
 
+Tensors unlisted(const Tensors &tensors) {
+  Tensors all;
+  for (Tensor *tensor : tensors) {
+    if (tensor->members.empty()) all.push_back(tensor);
+    all.insert(all.end(), tensor->members.begin(), tensor->members.end());
+  }
+  return all;
+}
+
+// Joins and splits are taken to be along the first axis.
+bool rearranges(const std::string &name) {
+  for (auto known : {"Cat", "Stack", "Pack", "Unpack", "SplitTensor", "SplitWithSize"})
+    if (name == known) return true;
+  return false;
+}
+
+void run(const std::string &name, const Tensors &listed_inputs, const Tensors &listed_outputs) {
+  Tensors inputs = unlisted(listed_inputs), outputs = unlisted(listed_outputs);
+  int64_t total = 0;
+  for (Tensor *input : inputs) {
+    total += input->count;
+    if (input->type == kUint8 && input->count > input->rows && is_real(input->data, input->bytes()))
+      note_images(input->data, input->rows, input->count / input->rows);
+  }
+  std::vector<double> values;
+  for (Tensor *input : rearranges(name) && total <= kMostComputed ? inputs : Tensors())
+    for (int64_t i = 0; i < input->count; ++i) values.push_back(input->at(i));
+  size_t next = 0;
+  for (Tensor *output : outputs) {
+    if (output->data && next + output->count <= values.size()) output->fill([&](int64_t) { return values[next++]; });
+    else compute(name, inputs, *output);
+  }
+}
+
 // Made for the next ACLNN call. Its arguments are found among these, as each kernel has its own signature.
 thread_local Tensors made;
 
 Tensor *shaped(int type, const int64_t *sizes, uint64_t rank) {
   auto *tensor = new Tensor{type, 1};
   for (uint64_t i = 0; i < rank; ++i) tensor->count *= std::max<int64_t>(sizes[i], 0);
+  if (rank) tensor->rows = sizes[0];
   return tensor;
 }
 
@@ -162,8 +197,8 @@ extern "C" void prepare_aclnn(const char *kernel, Tensor *first, va_list rest) {
   made.clear();
   if (tensors.empty()) return;
   std::string name = kernel;
-  if (name.rfind("Inplace", 0) == 0) return run(name.substr(strlen("Inplace")), tensors, *tensors[0]);
-  run(name, {tensors.begin(), tensors.end() - 1}, *tensors.back());
+  if (name.rfind("Inplace", 0) == 0) return run(name.substr(strlen("Inplace")), tensors, {tensors[0]});
+  run(name, {tensors.begin(), tensors.end() - 1}, {tensors.back()});
 }
 
 CANN Tensor *aclCreateTensorDesc(int type, int rank, const int64_t *sizes) { return shaped(type, sizes, rank); }
@@ -175,10 +210,8 @@ CANN int aclopCompileAndExecute(const char *name, int input_count, Tensor **inpu
                                 int output_count, Tensor **outputs, char ***output_data) {
   trace("aclop %s", name);
   for (int i = 0; i < input_count; ++i) inputs[i]->data = *input_data[i];
-  for (int i = 0; i < output_count; ++i) {
-    outputs[i]->data = *output_data[i];
-    run(name, {inputs, inputs + input_count}, *outputs[i]);
-  }
+  for (int i = 0; i < output_count; ++i) outputs[i]->data = *output_data[i];
+  run(name, {inputs, inputs + input_count}, {outputs, outputs + output_count});
   return 0;
 }
 CANN int aclopCompileAndExecuteV2(const char *, int, Tensor **, char ***, int, Tensor **, char ***)

@@ -3,14 +3,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <random>
 #include <string>
+#include <vector>
 
 #include "stand_in.h"
 
@@ -22,17 +26,24 @@ constexpr int kQueueIsEmpty = 207013;
 
 std::mutex turn;
 auto &real_ranges = *new std::map<const char *, size_t>;  // never freed, as MindSpore copies while it exits
+auto &image_hashes = *new std::vector<size_t>{1};
 int device = 0;
 
 int new_handle(void **handle) { return *handle = calloc(1, 256), 0; }
 
-// A few numbers that nothing computed read as zeros. More read as varied positive floats, the same each time.
+// A few numbers that nothing computed read as zeros. More read as rows of positive floats, of unit length.
+// Each row follows from one image of the last batch, so an image keeps its embedding in any batch.
 void invent(void *target, size_t bytes) {
   memset(target, 0, bytes);
-  std::minstd_rand random;
-  for (size_t i = 0; bytes > kMostZeroBytes && i < bytes / sizeof(float); ++i) {
-    float value = float(random()) / random.max();
-    static_cast<float *>(target)[i] = value * value * value;
+  if (bytes <= kMostZeroBytes) return;
+  std::lock_guard<std::mutex> lock(turn);
+  size_t count = bytes / sizeof(float), rows = count % image_hashes.size() ? 1 : image_hashes.size();
+  for (size_t row = 0; row < rows; ++row) {
+    float *first = static_cast<float *>(target) + row * (count / rows), *last = first + count / rows;
+    std::minstd_rand random(image_hashes[row]);
+    std::generate(first, last, [&] { return std::pow(double(random()) / random.max(), 3); });
+    double length = std::sqrt(std::inner_product(first, last, first, 0.0));
+    std::for_each(first, last, [&](float &value) { value /= length; });
   }
 }
 }  // namespace
@@ -68,6 +79,13 @@ void set_real(const void *start, size_t bytes, bool real) {
     if (to > last) real_ranges[last] = to - last;
   }
   if (real) real_ranges[first] = bytes;
+}
+
+void note_images(const char *start, size_t count, size_t bytes_each) {
+  std::lock_guard<std::mutex> lock(turn);
+  image_hashes.clear();
+  for (size_t i = 0; i < count; ++i)
+    image_hashes.push_back(std::hash<std::string_view>()({start + i * bytes_each, bytes_each}));
 }
 
 CANN int aclrtMemcpy(void *target, size_t, const void *source, size_t bytes, int kind) {
@@ -119,3 +137,11 @@ CANN int aclrtLaunchCallback(void (*callback)(void *), void *data) { return call
 CANN int aclrtProcessReport() { return usleep(100000), 0; }
 CANN int acltdtReceiveTensor() { return usleep(200000), kQueueIsEmpty; }
 CANN int acltdtQueryChannelSize(void *, size_t *size) { return *size = 0; }
+
+struct Version {
+  char whole[128], major[64], minor[64], release[64], patch[64];
+};
+CANN int aclsysGetCANNVersion(int, Version *version) {
+  *version = {CANN_VERSION};
+  return sscanf(CANN_VERSION, "%[0-9].%[0-9].%[0-9]", version->major, version->minor, version->release), 0;
+}

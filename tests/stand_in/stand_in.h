@@ -12,3 +12,6 @@ extern "C" void trace(const char *format, ...);
 // the host, from a collective or from one of the few kernels that compute.
 bool is_real(const void *start, size_t bytes);
 void set_real(const void *start, size_t bytes, bool real);
+
+// A kernel has read this batch, so the embeddings that are invented next follow its images.
+void note_images(const char *start, size_t count, size_t bytes_each);

@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass
 
+RANK_TABLE_VARIABLES = frozenset({"RANK_TABLE_FILE", "MINDSPORE_HCCL_CONFIG_PATH"})
+
 
 @dataclass(frozen=True)
 class Ranks:
@@ -21,11 +23,13 @@ class Ranks:
 ALONE = Ranks(0, 1)
 
 
+def under_msrun() -> bool:
+    return "MS_ROLE" in os.environ
+
+
 def launched_size() -> int:
-    """The number of ranks that msrun or a rank table started, known before they connect."""
-    if "MS_ROLE" in os.environ:
-        return int(os.environ["MS_WORKER_NUM"])
-    return int(os.environ.get("RANK_SIZE", 1)) if "RANK_TABLE_FILE" in os.environ else 1
+    """The number of ranks that msrun started, known before they connect."""
+    return int(os.environ["MS_WORKER_NUM"]) if under_msrun() else 1
 
 
 def is_scheduler() -> bool:

@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 
 import mindspore as ms
-from mindspore import communication
+from mindspore import _c_expression, communication
 from mindspore.graph._parse import compile_config
 
 from mindreid.config import Config
 from mindreid.device import chips
-from mindreid.device.ranks import ALONE, Ranks, launched_size
+from mindreid.device.ranks import ALONE, RANK_TABLE_VARIABLES, Ranks, launched_size, under_msrun
 from mindreid.errors import UserError
 
 _BACKENDS = {"Ascend": "hccl", "GPU": "nccl", "CPU": "mccl"}
@@ -42,8 +42,6 @@ def _count(target: str) -> int:
 
 
 def _choose_target(target: str | None) -> str:
-    if "RANK_TABLE_FILE" in os.environ and "MS_ROLE" not in os.environ and launched_size() > 1:
-        target = target or "Ascend"  # nothing else can connect by a rank table
     target = target or next(name for name in _BACKENDS if _count(name))
     if not _count(target):
         raise UserError(f"MindSpore finds no {target} device. {_NEEDS[target]} Or pass --device_target CPU.")
@@ -54,7 +52,7 @@ def _choose_card(target: str, device_id: int | None) -> int | None:
     if device_id is not None and launched_size() > 1:
         raise UserError("--device_id names one card. Choose a job's cards with ASCEND_RT_VISIBLE_DEVICES.")
     if device_id is None and target == "Ascend":
-        device_id = int(os.environ.get("DEVICE_ID", 0))  # msrun and the rank-table launcher set it
+        device_id = int(os.environ.get("DEVICE_ID", 0))  # msrun sets it
     if device_id is not None and not 0 <= device_id < _count(target):
         raise UserError(
             f"There is no {target} device {device_id}: this node shows {_count(target)}, counted from 0. "
@@ -71,15 +69,40 @@ def prefer_native_convolution() -> None:
     os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
 
 
-def _tune_ascend(config: Config) -> None:
-    # MindSpore's docs disagree on the default, and one candidate turns all float32 into float16.
-    mode = "must_keep_origin_dtype" if chips.has_infinity() else "allow_fp32_to_fp16"
-    ms.device_context.ascend.op_precision.precision_mode(mode)
-    ms.set_context(jit_config={"jit_level": config.device.jit_level})
+def _drop_platform_table() -> None:
+    """ModelArts sets a rank table for every job. Outside msrun, it would force level O2."""
+    if not under_msrun():
+        for name in RANK_TABLE_VARIABLES:
+            os.environ.pop(name, None)
+
+
+def _refuse_platform_ranks() -> None:
+    """Each would train alone, since MindSpore connects only the ranks that msrun starts."""
+    rank = os.environ.get("RANK_ID", "")
+    if not under_msrun() and os.environ.keys() & RANK_TABLE_VARIABLES and rank.isdecimal() and int(rank):
+        raise UserError(
+            f"This process is rank {rank} of a rank table, but MindSpore connects ranks only through msrun. "
+            "Run scripts/run_rank_table_train.sh once on each node. To use one card alone, unset RANK_ID."
+        )
+
+
+def complete_setup() -> None:
+    """Sets what Ascend needs and the program has not chosen itself. It may be called at any time."""
+    if chips.current_target() != "Ascend":
+        return
+    _drop_platform_table()
+    if not _c_expression.AscendOpPrecisionConf.get_instance().is_precision_mode_configured():
+        # MindSpore's docs disagree on the default, and one candidate turns all float32 into float16.
+        mode = "must_keep_origin_dtype" if chips.has_infinity() else "allow_fp32_to_fp16"
+        ms.device_context.ascend.op_precision.precision_mode(mode)
+    if not ms.get_context("jit_level"):  # the 910A's own default is O2, which MindSpore has deprecated
+        ms.set_context(jit_config={"jit_level": "O0"})
 
 
 def start_device(config: Config, target: str | None = None, device_id: int | None = None) -> Device:
     """Call once, before making any Tensor. msrun's scheduler does not return from it."""
+    _refuse_platform_ranks()
+    _drop_platform_table()
     target = _choose_target(target)
     if config.device.layers == "lowered" and target != "CPU":
         raise UserError(f"device.layers=lowered is for CPU. On {target}, leave it at auto.")
@@ -88,11 +111,15 @@ def start_device(config: Config, target: str | None = None, device_id: int | Non
     # Tracking the unused items of tuples takes quadratic time, and inlining drops them anyway.
     compile_config.ENABLE_DDE = 0
     if target == "Ascend":
-        _tune_ascend(config)
+        ms.set_context(jit_config={"jit_level": config.device.jit_level})
+    complete_setup()
     if config.train.deterministic:
         ms.set_deterministic(True)
-        ms.device_context.cpu.op_tuning.threads_num(1)  # the thread split tunes itself, and moves last bits
-    if launched_size() == 1 and "MS_ROLE" not in os.environ:
+    if config.train.deterministic and target == "CPU":
+        # The thread split tunes itself, and moves last bits. On a card, one thread would select a runtime
+        # that copies the optimiser's state to the host and back in every step.
+        ms.device_context.cpu.op_tuning.threads_num(1)
+    if not under_msrun():
         return Device(target)
     communication.init(_BACKENDS[target])
     if target != "CPU":  # there a fused all-reduce fails to get its memory

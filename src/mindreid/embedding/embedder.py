@@ -11,7 +11,7 @@ from mindreid.config import Config
 from mindreid.data.ahead import map_ahead
 from mindreid.data.images import Crop, ImageSource, load_image
 from mindreid.data.samples import MODALITIES
-from mindreid.device.ranks import ALONE, Ranks, launched_size
+from mindreid.device.ranks import ALONE, Ranks, under_msrun
 from mindreid.embedding.graphs import is_onnx, open_graph
 from mindreid.embedding.stored import Model, ModelPath, read_model
 from mindreid.errors import UserError
@@ -104,7 +104,7 @@ def open_embedder(
             raise UserError(
                 f"An ONNX file runs on the CPU. On {device_target}, use a MindIR or a checkpoint."
             )
-        if launched_size() == 1 and "MS_ROLE" not in os.environ:  # else ranks wait to connect
+        if not under_msrun():  # else ranks wait to connect
             return Embedder(model, config)
 
     from mindreid.device.session import start_device

@@ -44,15 +44,16 @@ def is_onnx(model: Model) -> bool:
 
 
 def open_graph(model: Model, config: Config | None = None) -> Graph:
-    if isinstance(model, SavedModel):
-        from mindreid.embedding.rebuilt import RebuiltGraph
-
-        return RebuiltGraph(model, config)
-    if is_onnx(model):
+    if isinstance(model, ExportedModel) and is_onnx(model):
         from mindreid.embedding.onnx import OnnxRuntime
 
         return ExportedGraph(OnnxRuntime(model.path), model.signature)
 
+    from mindreid.device.session import complete_setup
     from mindreid.embedding.mindir import open_mindir
+    from mindreid.embedding.rebuilt import RebuiltGraph
 
+    complete_setup()
+    if isinstance(model, SavedModel):
+        return RebuiltGraph(model, config)
     return ExportedGraph(open_mindir(model.path), model.signature)

@@ -14,9 +14,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from mindreid.device.ranks import RANK_TABLE_VARIABLES
 from mindreid.errors import RunError, UserError
+from mindreid.launch.hccl import hccl_variables
 from mindreid.launch.lifeline import LIFELINE
-from mindreid.launch.topology import Cluster, RankTable
+from mindreid.launch.topology import Cluster
 
 SCHEDULER = "scheduler"
 
@@ -40,7 +42,7 @@ def _run_msrun(cluster: Cluster, words: Sequence[str], environment: dict[str, st
     _adopt_orphans()
     options = {
         "worker_num": cluster.size,
-        "local_worker_num": cluster.local_ranks,
+        "local_worker_num": len(cluster.devices),
         "node_rank": cluster.node_rank,
         "master_addr": cluster.address,
         "master_port": cluster.port,
@@ -48,6 +50,8 @@ def _run_msrun(cluster: Cluster, words: Sequence[str], environment: dict[str, st
         "bind_core": bind_cores,
         "join": False,
     }
+    if cluster.rank_table:
+        options["rank_table_file"] = cluster.rank_table
     command = [
         sys.executable,
         "-c",
@@ -55,7 +59,8 @@ def _run_msrun(cluster: Cluster, words: Sequence[str], environment: dict[str, st
         *(f"--{key}={value}" for key, value in options.items()),
         "python",
     ]
-    environment = _DEFAULTS | {"MS_WORKER_IP": cluster.own_address()} | environment
+    environment = _DEFAULTS | hccl_variables(cluster) | {"MS_WORKER_IP": cluster.own_address()} | environment
+    environment["MINDREID_PLACES"] = " ".join(f"{rank}:{cluster.devices[rank]}" for rank in cluster.ranks)
     result = subprocess.run([*command, *words], env=environment, capture_output=True, start_new_session=True)
     if result.returncode:
         raise RunError(f"msrun could not start the ranks:\n{result.stderr.decode(errors='replace')[-2000:]}")
@@ -75,20 +80,17 @@ def _read_pids(folder: Path, names: list[str]) -> dict[str, int]:
     return {name: int((folder / name).read_text()) for name in names}
 
 
-def process_names(topology: Cluster | RankTable) -> list[str]:
+def process_names(cluster: Cluster) -> list[str]:
     """This node's processes, its lowest rank first."""
-    names = [f"rank_{rank}" for rank in topology.ranks]
-    schedules = isinstance(topology, Cluster) and topology.size > 1 and topology.node_rank == 0
-    return [*names, SCHEDULER] if schedules else names
+    names = [f"rank_{rank}" for rank in cluster.ranks]
+    return [*names, SCHEDULER] if cluster.size > 1 and cluster.node_rank == 0 else names
 
 
-def spawn(
-    topology: Cluster | RankTable, words: Sequence[str], log_prefix: str, on_cpu: bool
-) -> dict[str, int]:
+def spawn(cluster: Cluster, words: Sequence[str], log_prefix: str, on_cpu: bool) -> dict[str, int]:
     """Runs `python *words` for each rank. Returns their ids by name; each logs to `log_prefix`NAME.log."""
     with tempfile.TemporaryDirectory() as pids:
         # A platform's own rank table would otherwise turn each rank into part of another job.
-        environment = {name: value for name, value in os.environ.items() if name != "RANK_TABLE_FILE"} | {
+        environment = {name: os.environ[name] for name in os.environ.keys() - RANK_TABLE_VARIABLES} | {
             "PATH": f"{_SHIM.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             "PYTHONUNBUFFERED": "1",
             "MINDREID_PYTHON": sys.executable,
@@ -96,12 +98,9 @@ def spawn(
             "MINDREID_LOGS": log_prefix,
             LIFELINE: str(os.getpid()),
         }
-        if isinstance(topology, Cluster) and topology.size > 1:
-            _run_msrun(topology, words, environment, bind_cores=not on_cpu and bool(shutil.which("npu-smi")))
+        if cluster.size > 1:
+            _run_msrun(cluster, words, environment, bind_cores=not on_cpu and bool(shutil.which("npu-smi")))
         else:
-            for rank in topology.ranks:
-                own = topology.environment(rank) if isinstance(topology, RankTable) else {}
-                os.posix_spawn(
-                    _SHIM, [str(_SHIM), *words], environment | own | {"RANK_ID": str(rank)}, setpgroup=0
-                )
-        return _read_pids(Path(pids), process_names(topology))
+            card = {"DEVICE_ID": str(cluster.devices[0])} if cluster.rank_table else {}
+            os.posix_spawn(_SHIM, [str(_SHIM), *words], environment | card | {"RANK_ID": "0"}, setpgroup=0)
+        return _read_pids(Path(pids), process_names(cluster))

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from mindreid.launch.spawning import SCHEDULER, process_names, spawn
-from mindreid.launch.topology import Cluster, RankTable
+from mindreid.launch.topology import Cluster
 
 _SECONDS_TO_SAVE = 300
 _SECONDS_TO_FOLLOW = 5  # for the other ranks, once one has failed or stopped
@@ -55,10 +55,10 @@ def _status(pid: int) -> int | None:
 
 
 class Supervisor:
-    def __init__(self, topology: Cluster | RankTable, log_folder: Path, log_prefix: str = "") -> None:
+    def __init__(self, cluster: Cluster, log_folder: Path, log_prefix: str = "") -> None:
         log_folder.mkdir(parents=True, exist_ok=True)
-        self._topology, self._prefix = topology, f"{log_folder.resolve()}/{log_prefix}"
-        self._logs = {name: _Log(Path(f"{self._prefix}{name}.log")) for name in process_names(topology)}
+        self._cluster, self._prefix = cluster, f"{log_folder.resolve()}/{log_prefix}"
+        self._logs = {name: _Log(Path(f"{self._prefix}{name}.log")) for name in process_names(cluster)}
         self._shown = next(iter(self._logs.values()))
         self._signals: list[int] = []
         self._statuses: dict[str, int] = {}
@@ -112,7 +112,7 @@ class Supervisor:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's wish stands
                 signal.signal(number, lambda number, frame: self._signals.append(number))
         try:
-            self._wait(spawn(self._topology, words, self._prefix, on_cpu))
+            self._wait(spawn(self._cluster, words, self._prefix, on_cpu))
         finally:
             _kill_descendants()
             self._show_news()
