@@ -102,6 +102,14 @@ def test_says_when_queries_find_their_own_copies():
     assert is_flagged(**no_cameras)
     assert is_flagged(query_cameras=np.zeros(9, int), gallery_cameras=np.ones(60, int))
     assert not is_flagged(**no_cameras, query_sequences=np.arange(9), gallery_sequences=np.arange(60))
+    told = scores(**some | no_cameras, query_sequences=np.arange(9), gallery_sequences=np.arange(60))
+    assert scores(**some | no_cameras)["mAP"] == told["mAP"]
+
+
+def test_features_that_a_whole_identity_shares_are_not_taken_for_copies():
+    centres = np.random.default_rng(0).normal(size=(100, 8))
+    alike = {f"{side}_features": centres[ARRAYS[f"{side}_ids"]] for side in ("query", "gallery")}
+    assert scores(**alike, query_cameras=None, gallery_cameras=None)["mAP"] == 1
 
 
 def test_knows_a_file_from_torch_save(capsys):

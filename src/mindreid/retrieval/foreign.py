@@ -8,8 +8,10 @@ import numpy as np
 from mindreid.errors import UserError, some_of
 from mindreid.names import canonical, is_unknown
 from mindreid.retrieval.features import Features
-from mindreid.retrieval.labels import Split
+from mindreid.retrieval.labels import Split, codes
 from mindreid.retrieval.sides import Side
+
+_LEAST_VALUES = 4  # a feature with fewer, such as a code of bits, may fit many images
 
 
 def _spelt(names: np.ndarray) -> np.ndarray:
@@ -46,8 +48,8 @@ def _are_same_images(query: Side, gallery: Side) -> bool:
     return all(np.array_equal(*pair) for pair in (*shared, (query.vectors, gallery.vectors)))
 
 
-def _finding_themselves(query: Side, gallery: Side) -> int:
-    """How many queries have their very feature and identity in the gallery, and no view to drop it by."""
+def _finding_themselves(query: Side, gallery: Side) -> dict[int, list[int]]:
+    """For each query, the gallery's rows with its very feature and identity, and no view to drop them by."""
     own, theirs = (side.vectors.view(np.uint32).sum(1, dtype=np.uint32) for side in (query, gallery))
     both = query.labels + gallery.labels
     cameras = both.cameras if both.cameras is not None and len(np.unique(both.cameras)) > 1 else None
@@ -55,13 +57,32 @@ def _finding_themselves(query: Side, gallery: Side) -> int:
     rows = defaultdict(list)
     for row in np.flatnonzero(np.isin(theirs, own)):
         rows[theirs[row], gallery.labels.identities[row]].append(row)
-    return sum(
-        any(
-            all(view[at] != view[len(query.labels) + row] for view in views)
-            and np.array_equal(query.vectors[at], gallery.vectors[row])
+    found = {
+        at: [
+            row
             for row in rows.get(key, ())
-        )
+            if all(view[at] != view[len(query.labels) + row] for view in views)
+            and np.array_equal(query.vectors[at], gallery.vectors[row])
+        ]
         for at, key in enumerate(zip(own, query.labels.identities, strict=True))
+    }
+    return {at: copies for at, copies in found.items() if copies}
+
+
+def _marked(query: Side, gallery: Side, copies: dict[int, list[int]]) -> tuple[Side, Side] | None:
+    """With each query and its copies as one picture. None if features repeat without the images doing so."""
+    kinds = np.unique(gallery.vectors.view(np.uint32).sum(1, dtype=np.uint32))
+    is_plain = all(len(np.unique(query.vectors[at])) < _LEAST_VALUES for at in copies)
+    if is_plain or len(kinds) <= len(np.unique(gallery.labels.identities)):
+        return None
+    given = (query.labels + gallery.labels).pictures
+    count = len(query.labels)
+    pictures = np.arange(count + len(gallery.labels)) if given is None else codes(given)
+    for at, rows in copies.items():
+        pictures[[at, *(count + row for row in rows)]] = pictures[count + rows[0]]
+    return (
+        Side(query.vectors, replace(query.labels, pictures=pictures[:count])),
+        Side(gallery.vectors, replace(gallery.labels, pictures=pictures[count:])),
     )
 
 
@@ -75,7 +96,14 @@ def foreign_features(query: Side, given: Side, unused: list[str]) -> Features:
         caveats.append(f"Gallery images that are unlabelled or of identity -1, dropped as junk: {junk:,}.")
     if _are_same_images(query, given) or _are_same_images(query, gallery):  # or each would find itself
         return Features(Split(gallery.labels, None, caveats=caveats), gallery.vectors, None)
-    if count := _finding_themselves(query, gallery):
+    copies = _finding_themselves(query, gallery)
+    count = len(copies)
+    if copies and (marked := _marked(query, gallery, copies)):
+        query, gallery = marked
+        caveats.append(
+            f"Queries whose own image is in the gallery, where it never counts as a match: {count:,}."
+        )
+    elif copies:
         caveats.append(
             f"Queries whose very feature is in the gallery and counts as a match: {count:,}. If those are "
             "the same images, this score is flattered: save equal query_sequences and gallery_sequences "

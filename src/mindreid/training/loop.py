@@ -26,6 +26,8 @@ from mindreid.training.votes import Votes
 
 log = logging.getLogger(__name__)
 
+_CAUSE_BYTES = 512
+
 
 def save_checkpoint(job: Job, learner: Learner, exchange: Exchange, step: int) -> None:
     ranks, draft, fault = exchange.ranks, Draft(job.run.path, step), None
@@ -77,8 +79,10 @@ def _refuse_untrained(learner: Learner, steps: int) -> None:
         )
 
 
-def _lacking_data(supply: Lookahead, outcome: str) -> RunError:
-    cause = supply.fault or "Another rank cannot read an image, which its log names."
+def _lacking_data(supply: Lookahead, exchange: Exchange, outcome: str) -> RunError:
+    """Every rank must call it. It passes the cause to rank 0, whose output the user sees."""
+    own = (supply.fault or "").encode(errors="replace")[-_CAUSE_BYTES:].ljust(_CAUSE_BYTES)
+    cause = max(bytes(row.astype(np.uint8)).strip() for row in exchange(list(own))).decode(errors="replace")
     return RunError(
         f"{cause}\n{outcome}. Put the image back, and run the same command to continue.\n{SKIP_MEND}"
     )
@@ -103,7 +107,7 @@ def take_steps(
         supply = Lookahead(stack.enter_context(closing(loader.batches(steps))), len(steps))
         first = next(batches := iter(supply), None)
         if exchange([first is None]).any() or first is None:
-            raise _lacking_data(supply, "No step was taken")
+            raise _lacking_data(supply, exchange, "No step was taken")
         summaries.show_batch(start + 1, first.images)
         log.info("Compiling the step...")
         began = time.perf_counter()
@@ -146,4 +150,4 @@ def take_steps(
                 message = f"Stopped, with a checkpoint at step {step}. Run the same command to continue."
                 raise Stopped(message, decision.stop_signal)
             if decision.lacks_data and not is_last:
-                raise _lacking_data(supply, f"Stopped, with a checkpoint at step {step}")
+                raise _lacking_data(supply, exchange, f"Stopped, with a checkpoint at step {step}")
