@@ -138,12 +138,12 @@ print("found", collectives.connected_ranks() == ranks, *collectives.Exchange(ran
 
 @pytest.mark.slow
 @pytest.mark.parametrize("chip", CHIPS)
-def test_one_card_under_a_platforms_rank_table(stand_in, pedestrians, chip):
-    """ModelArts sets a table for every job. Under it, MindSpore would run graphs whole, with no launches."""
+def test_one_card_in_a_platforms_small_container(stand_in, pedestrians, chip):
+    """ModelArts sets a rank table for every job. That, and few cores, each select another runtime."""
     platform = {"RANK_TABLE_FILE": str(write_table({0: 0, 1: 1})), "RANK_SIZE": "2"}
 
     def run(*words):
-        host = stand_in(chip)
+        host = stand_in(chip, cores=8)
         text = succeeds([sys.executable, *words], **host.environment(), **platform)
         (trace,) = host.traces()
         assert trace.launches()
@@ -172,8 +172,8 @@ from mindreid.device.session import complete_setup
 ms.set_device("Ascend", 3)
 ms.device_context.ascend.op_precision.precision_mode("force_fp32")
 ms.set_context(jit_config={"jit_level": "O1"})
-complete_setup()
 ms.ops.relu(ms.Tensor([1.0])).asnumpy()
+complete_setup()
 print("kept", ms.get_context("jit_level"), ms.get_context("mode") == ms.PYNATIVE_MODE)
 """
     host = stand_in()

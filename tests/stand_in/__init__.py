@@ -27,6 +27,7 @@ class StandIn:
     folder: Path
     chip: str = "910B"
     overflows: bool = False
+    cores: int = 24
 
     def environment(self):
         """The variables to add for a new process. Raises `Unavailable` where the stand-in cannot be built."""
@@ -35,7 +36,7 @@ class StandIn:
         modules = [out / "python", out / "cann/opp/built-in/op_impl/ai_core/tbe", Path(__file__).parents[2]]
         variables = {
             "LD_LIBRARY_PATH": out / "cann/lib64",
-            "LD_PRELOAD": out / "many_cores.so",
+            "LD_PRELOAD": out / "cores.so",
             "ASCEND_HOME_PATH": out / "cann",
             "ASCEND_OPP_PATH": out / "cann/opp",
             "PYTHONPATH": os.pathsep.join(map(str, filter(None, [os.environ.get("PYTHONPATH"), *modules]))),
@@ -43,6 +44,7 @@ class StandIn:
             "MS_DEV_RUNTIME_CONF": "aclnn_cache_queue_length:0",
             "STAND_IN_FOLDER": self.folder.absolute(),
             "STAND_IN_SOC": CHIPS[self.chip],
+            "STAND_IN_CORES": self.cores,
             "STAND_IN_OVERFLOW": int(self.overflows),
         }
         return {name: str(value) for name, value in variables.items()}

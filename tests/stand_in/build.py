@@ -57,8 +57,9 @@ _BODIES = {
         "static void *map[6]; map[3] = map[4] = map[3] ? map[3] : map + 1; return map;"
     ),
 }
-# With few cores, MindSpore falls back to a runtime that an Ascend host never uses.
-_MANY_CORES = "unsigned _ZNSt6thread20hardware_concurrencyEv(void) { return 24; }"
+# MindSpore chooses its runtime by the number of cores, which must not be the test machine's.
+_CORES = """#include <stdlib.h>
+unsigned _ZNSt6thread20hardware_concurrencyEv(void) { return atoi(getenv("STAND_IN_CORES")); }"""
 
 
 class Unavailable(Exception):
@@ -103,7 +104,7 @@ def _build(out):
     )
     for name in _LIBRARIES.split():
         _run(*shared, lib64 / f"lib{name}.so", "-xc", "-", "-Wl,--no-as-needed", f"-L{lib64}", "-lascendcl")
-    _run(*shared, out / "many_cores.so", "-xc", "-", stdin=_MANY_CORES)
+    _run(*shared, out / "cores.so", "-xc", "-", stdin=_CORES)
     (out / "cann/compiler/version.info").write_text(f"Version={CANN_VERSION}\n")
     (out / "python/hccl/sys_version.py").write_text(f'__sys_version__ = "{CANN_VERSION}"\n')
 

@@ -14,6 +14,7 @@ from mindreid.errors import UserError
 
 _BACKENDS = {"Ascend": "hccl", "GPU": "nccl", "CPU": "mccl"}
 _BUCKET_MB = 32
+_DISPATCH_THREADS = 5  # as MindSpore chooses on a large host
 _NEEDS = {
     "Ascend": "It needs the driver, CANN, and CANN's set_env.sh sourced.",
     "GPU": "MindSpore needs CUDA 11.1 or 11.6.",
@@ -95,6 +96,9 @@ def complete_setup() -> None:
         # MindSpore's docs disagree on the default, and one candidate turns all float32 into float16.
         mode = "must_keep_origin_dtype" if chips.has_infinity() else "allow_fp32_to_fp16"
         ms.device_context.ascend.op_precision.precision_mode(mode)
+    if not _c_expression.RuntimeConf.get_instance().is_dispatch_threads_num_configured():
+        # Left to itself, a host or container with few cores gets one, and a runtime that copies weights.
+        ms.runtime.dispatch_threads_num(_DISPATCH_THREADS)
     if not ms.get_context("jit_level"):  # the 910A's own default is O2, which MindSpore has deprecated
         ms.set_context(jit_config={"jit_level": "O0"})
 

@@ -30,6 +30,7 @@ _DEFAULTS = {
     "MS_RETRY_INTERVAL_UPPER": "1",
     "MS_RECEIVE_MSG_TIMEOUT": "1800",  # a rank may wait long for another to compile or save
     "MS_CPU_COMM_OP_TIMEOUT": "1800",
+    "HCCL_CONNECT_TIMEOUT": "1800",  # HCCL links two cards when both first need it, and waits only 120
 }
 
 
