@@ -299,3 +299,16 @@ print(int(constants.HF_HUB_DISABLE_TELEMETRY))
         key: value for key, value in os.environ.items() if "TELEMETRY" not in key and key != "DO_NOT_TRACK"
     }
     assert set(succeeded(run_python("-c", script, env=plain)).stdout.split()) == {"1"}
+
+
+@pytest.mark.parametrize(
+    ("command", "keys"),
+    [
+        ("data", "train query gallery protocol notes faults"),
+        ("eval", "rank1 rank5 rank10 mAP mINP scored_queries skipped_queries split protocol caveats"),
+        ("search", "model threshold queries"),
+    ],
+)
+def test_json_with_the_keys_of_release_0_2_is_replaced(command, keys):
+    Path("old.json").write_text(json.dumps(dict.fromkeys(keys.split()), indent=2))
+    assert write((command, "--json"), "old.json") == 0

@@ -8,6 +8,7 @@ import pytest
 from mindreid.config import load_config
 from mindreid.config.shipped import shipped_recipes
 from mindreid.training.health import Health, chance_identity_loss, embedding_finding
+from tests.launch.jobs import Job, script
 from tests.support import REPO, metrics, run_python, tiny_config, train_words
 
 CLASSES, EPOCH = 20, 20
@@ -127,3 +128,13 @@ def test_a_run_that_failed_at_its_end_fails_again_from_its_checkpoint(pedestrian
         result = run_python(REPO / "train.py", *words)
         assert (result.returncode, "At step 22, training has diverged" in result.stderr) == (1, True)
     assert "Resuming from step 21" in result.stdout
+
+
+@pytest.mark.slow
+def test_every_rank_ends_a_diverged_run_at_the_same_step(pedestrians):
+    words = train_words(pedestrians, "run", "optimizer.lr=10", "device.layers=native")
+    with Job(script("distribute_train", 2, *words)) as job:
+        assert job.finish() == 1
+    logs = [path.read_text() for path in Path("run/logs").glob("*.log")]
+    assert sum("has diverged" in text for text in logs) == 2
+    assert not list(Path("run").rglob("*.safetensors"))
