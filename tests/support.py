@@ -45,7 +45,7 @@ def make_tree(root, *names):
     """Each image has pixels of its own. Names that end in .db or .txt are not images."""
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        pixels = hashlib.sha256(str(root / name).encode()).digest()[:12]
+        pixels = hashlib.sha256(os.fsencode(root / name)).digest()[:12]
         (root / name).write_bytes(b"text" if name.endswith((".db", ".txt")) else b"P6 2 2 255 " + pixels)
     return root
 

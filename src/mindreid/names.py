@@ -9,6 +9,7 @@ _INVISIBLE = dict.fromkeys([0xAD, *range(0x200B, 0x2010), *range(0x202A, 0x202F)
 _HYPHENS = dict.fromkeys([*range(0x2010, 0x2014), 0x2212], "-")
 _LOOKALIKES = _INVISIBLE | _HYPHENS | {0x2019: "'"}
 _WHOLE = re.compile(r"(-?\d+)[.,](?:0{1,2}|0{4,})")  # 1.000 may be a thousand
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[ ,]\d{3})+")
 _EXPONENT = re.compile(r"-?\d(?:[.,](\d{1,40}))?[eE]\+(\d\d)")
 _UNKNOWN_WORDS = {
     *("unknown", "unk", "unidentified", "unlabelled", "unlabeled", "unassigned", "unnamed", "undetermined"),
@@ -35,6 +36,8 @@ def is_rounded(name: str) -> bool:
 
 
 def _whole(part: str) -> str:
+    if _THOUSANDS.fullmatch(part):
+        return part.replace(",", "").replace(" ", "")
     if _EXPONENT.fullmatch(part) and not is_rounded(part):  # as numpy.savetxt writes
         number = Decimal(part.replace(",", "."))
         return str(int(number)) if number == int(number) else part

@@ -18,6 +18,7 @@ from mindreid.errors import UserError
 from mindreid.text import read_text
 
 _MOST_UNKNOWN_SHOWN = 10
+_PASTED_SPACES = re.compile(r"(?:^|(?<=[:,]))[ \xa0\u3000]+", re.MULTILINE)  # as web pages and chats give
 _PATTERN_KEYS = ("data.pattern", "data.exclude")  # whose * and { mean something else to YAML
 
 
@@ -62,7 +63,8 @@ def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise UserError(f"The recipe {path} is its own base.")
     if len(children) > MOST_BASES:
         raise UserError(f"The recipe {children[0]} has more than {MOST_BASES} bases, one below the other.")
-    sections = parse_yaml(read_text(path, MOST_BYTES).expandtabs(), _RecipeLoader, path)
+    text = read_text(path, MOST_BYTES).expandtabs()
+    sections = parse_yaml(_PASTED_SPACES.sub(lambda match: " " * len(match[0]), text), _RecipeLoader, path)
     if not isinstance(sections, dict):
         raise UserError(f"{path} is not a recipe: it should hold sections such as 'data:' and 'model:'.")
     values: dict[str, Any] = {}

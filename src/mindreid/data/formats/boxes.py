@@ -28,7 +28,7 @@ _PREFIX = re.compile(r"^(boundingbox|bbox|box|bb|roi|rect|crop)(?:es|s(?=$))?")
 _ORDERS = {"xywh": "xywh", "ltwh": "xywh", "tlwh": "xywh", "coco": "xywh", "cxcywh": "cxcywh"}
 _ORDERS |= dict.fromkeys(["xyxy", "ltrb", "tlbr", "x1y1x2y2", "voc", "corners"], "xyxy")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
-_WRAPPING = re.compile(r"(?:np\.\w{1,8}|array|tensor)\(|[][()]")
+_WRAPPING = re.compile(r"(?:np\.\w{1,8}|array|tensor)\(|[][()'\"]")
 _NAMED_NUMBER = re.compile(r"(\w{1,20})['\"]?\s?[:=]\s?([^\s,;}]+)")
 _NO_BOX = {"", "nan", "none", "null", "na", "n/a", "-"}
 _MOST_PIXELS = 2**31
@@ -105,7 +105,7 @@ def read_box(cells: list[str], order: str, has_decimal_commas: bool) -> Box | No
     if not (cells and cells[0].isdecimal()) and all(cell.strip().lower() in _NO_BOX for cell in cells):
         return None
     try:
-        x, y, width, height = [float(cell.replace(",", ".")) for cell in cells]
+        x, y, width, height = [float(cell.replace(",", ".").replace("\xa0", "")) for cell in cells]
     except ValueError:
         raise ValueError(f"the box {str(cells)[:100]} is not four plain numbers") from None
     return to_box((x, y, width, height), order)

@@ -21,6 +21,8 @@ from mindreid.data.formats.columns import FIELDS, Columns, find_columns, plain
 from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, Splits, assemble, respell
 from mindreid.data.formats.tables import MOST_BYTES, Table, csv_table, workbook_table
 from mindreid.data.formats.tree import DiskSpelling, without_excluded
+from mindreid.data.formats.wildlife import as_wildlife, is_wildlife
+from mindreid.data.images import is_image
 from mindreid.data.samples import Dataset, Sample, identities_of
 from mindreid.errors import UserError, some_of
 from mindreid.names import canonical, folded, is_rounded, is_unknown
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 COLUMNS = ("path", "identity", "camera", "sequence", "modality", "x", "y", "w", "h", "split")
 
 _RUNS_HEADER = ",".join([*COLUMNS, "name"]).encode("utf-8-sig")
+_LONGEST_PATH = 4096
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -86,7 +89,7 @@ def _read_rows(table: Table, columns: Columns, path: Path, is_exact: bool) -> tu
     splits: Splits = defaultdict(list)
     faults = []
     for number, row in table.rows:
-        if not "".join(row).strip():
+        if row == table.header or not "".join(row).strip():  # files that were joined repeat the header
             continue
         try:
             if len(row) > width and "".join(row[width:]).strip():
@@ -103,8 +106,7 @@ def _read_rows(table: Table, columns: Columns, path: Path, is_exact: bool) -> tu
             sample = Sample(file, names[identity], names[camera], names[sequence], modalities[modality], crop)
             splits[split_names[split]].append(sample)
         except ValueError as error:
-            if row[:width] != table.header:  # as where two files were joined
-                faults.append(f"{path.name}, row {number}: {error}.")
+            faults.append(f"{path.name}, row {number}: {error}.")
     return splits, faults
 
 
@@ -129,17 +131,6 @@ def _name_tracks(splits: Splits) -> None:
             s._replace(identity=f"{s.sequence}/{s.identity}", sequence="") if s.identity and s.sequence else s
             for s in samples
         ]
-
-
-def _is_wildlife_split(header: list[str], splits: Splits) -> bool:
-    """wildlife-datasets numbers its images, and tests on the individuals that it trains on."""
-    if not ({"imageid", "identity", "path"} <= set(map(plain, header))) or splits.keys() & {
-        "query",
-        "gallery",
-    }:
-        return False
-    tested = {sample.identity for sample in splits.get("test", ())} - {""}
-    return any(sample.identity in tested for sample in splits.get("train", ()))
 
 
 def _stored_caveats(dataset: Dataset) -> tuple[str, ...]:
@@ -170,6 +161,11 @@ def read_manifest(path: Path, data: DataConfig | None = None) -> Dataset:
     try:
         table, is_exact = _table(path, data.encoding)
         columns = find_columns(table.header, str(path))
+        is_dated = is_wildlife(table.header) and "sequence" not in columns.places and "date" in table.header
+        if is_dated:
+            unused = [name for name in columns.unused if name != "date"]
+            places = columns.places | {"sequence": table.header.index("date")}
+            columns = replace(columns, places=places, unused=unused)
         _describe(columns, table.header, path)
         splits, faults = _read_rows(table, columns, path, is_exact)
     except csv.Error as error:
@@ -185,16 +181,21 @@ def read_manifest(path: Path, data: DataConfig | None = None) -> Dataset:
         faults += [f"{path.name}: the row of {name} has no split, but others do." for name in unsplit]
     else:
         splits = {"train": [sample for samples in splits.values() for sample in samples]}
-    if _is_wildlife_split(table.header, splits):
-        log.info("As in wildlife-datasets, the training images are the gallery for the test.")
-        splits["database"] = splits.pop("train") + splits.get("database", [])
+    caveats = as_wildlife(splits, is_dated) if is_wildlife(table.header) else ()
+    # A row of totals, or one with another separator, has no identity either.
+    unlabelled = (sample.path for samples in splits.values() for sample in samples if not sample.identity)
+    faults += [
+        f"{path.name}: the row of '{name[:100]}' has neither an identity nor an image."
+        for name in unlabelled
+        if not (len(name) < _LONGEST_PATH and is_image(os.path.join(path.parent, name)))  # noqa: PTH118
+    ]
     dataset = assemble(path.parent, splits, faults, respelt)
     if columns.box and not columns.box.order and look_like_corners(path.parent, chain(*splits.values())):
         raise UserError(
             f"As x, y, w, h, the boxes in {path} pass the edges of their images, but as corners they "
             "would fit. Name the column bbox_xyxy if they are corners, or bbox_xywh if not."
         )
-    return replace(dataset, caveats=_stored_caveats(dataset)) if is_exact else dataset
+    return replace(dataset, caveats=_stored_caveats(dataset) if is_exact else caveats)
 
 
 def manifest_rows(dataset: Dataset) -> Iterator[list[str]]:
