@@ -18,16 +18,17 @@ from tests.support import REPO, metrics, numbers_in, train_words
 # A rank of two then has five images, so that no weight has the size of its batch.
 TEN_IMAGES = ["data.ids_per_batch=5", "data.images_per_id=2", "train.log_every=1000"]
 TINY_IMAGE_BYTES = 32 * 16 * 3
-VOTE_BYTES = 3 * 4
+MOST_VOTE_BYTES = 32
 
 
 def assert_stays_on_the_card(step, inputs, label=""):
     """`inputs` are the bytes of the batch's arrays. A vote of two ranks may fall in any step."""
-    votes = step.collectives().count(("AllGather", VOTE_BYTES))
+    votes = [size for name, size in step.collectives() if name == "AllGather" and size <= MOST_VOTE_BYTES]
+    assert len(votes) <= 1, label
     assert step.launches().total() > 50, label
     assert not step.aicpu_launches(), label
-    assert sum(step.copies("to_card")) == sum(inputs) + votes * VOTE_BYTES, label
-    assert sum(step.copies("to_host")) <= 1 + votes * 2 * VOTE_BYTES, label
+    assert sum(step.copies("to_card")) == sum(inputs) + sum(votes), label
+    assert sum(step.copies("to_host")) <= 1 + 2 * sum(votes), label
 
 
 def assert_tiny_steps_stay_on_the_card(trace, images):
