@@ -44,6 +44,7 @@ def test_it_resumes_twice_with_the_split_and_labels_that_it_had(name, tmp_path):
         assert job.config.data.deep_images == "full_range"
         assert job.seen.pictures.tolist() == model.pictures.tolist()
         assert not any(job.inspections[0].matching.query.sequences)
+        assert ("another spelling" in str(job.inspections[0].matching.caveats)) == (name == "floats")
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_eval_scores_nobody_that_it_trained_on_under_another_spelling(tmp_path):
 
 def test_eval_groups_its_bursts(tmp_path):
     source, run = stored("bursts", tmp_path)
-    with pytest.raises(UserError, match="No test query has another image"):
+    with pytest.raises(UserError, match=r"No test query has another image.*other sightings"):
         held_out(run, source)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from mindreid.checkpoint.exported import ExportedModel, Signature
 from mindreid.checkpoint.model import SavedModel
 from mindreid.cli.held_out import find_held_out
 from mindreid.config.data import DataConfig
@@ -127,6 +128,18 @@ def test_which_times_make_a_burst(photos):
     assert groups(inspected("m.csv")) == [["a", "b", "c", "d"]]
 
 
+def test_two_cameras_share_a_sequence_only_by_a_copy(photos):
+    for name, image in {
+        "a.png": photos[0],
+        "copy.jpg": photos[0],
+        "alike.png": next_frame(photos[0], 3),
+    }.items():
+        image.save(name)
+    rows = ["a.png,x,gate,test", "copy.jpg,x,barn,test", "alike.png,x,field,test"]
+    Path("m.csv").write_text("\n".join(["path,identity,camera,split", *rows]))
+    assert groups(inspected("m.csv")) == [["a", "copy"]]
+
+
 def test_a_stopped_clock_makes_no_burst(photos):
     for number, photo in enumerate(photos[:40]):
         save(photo, f"d/{number // 5}/{number}.jpg", exif=tags("2000:01:01 00:00:00"))
@@ -233,3 +246,11 @@ def test_the_search_by_sorting_finds_what_comparing_every_pair_does():
 def test_the_hash_that_models_store_does_not_change():
     thumbnail = (np.arange(256) ** 2 % 251).astype(np.uint8).reshape(1, 16, 16)
     assert hashing.hash_thumbnails(thumbnail).tobytes().hex()[:16] == "6c4339b85e4f5615"
+
+
+def test_an_export_carries_the_hashes(herd):
+    job = prepare_job(tiny_config(), [Path("d")], Path("run"))
+    card = SavedModel({}, job.config, job.identities, 1, job.seen.pictures, None, job.seen.hashes).card
+    ExportedModel(Path("m.onnx"), card.for_export(), Signature("ONNX", "uint8_nhwc", None, 8)).write(b"")
+    stored = ExportedModel.read(Path("m.onnx")).card.perceptual_hashes
+    assert (stored.shape, stored.tolist()) == ((12, 32), job.seen.hashes.tolist())

@@ -67,7 +67,10 @@ def _check_unseen(card: ModelCard, dataset: Dataset, config: Config, inspection:
     if seen := seen_by_model(scored, card.pictures, card.perceptual_hashes, config.data):
         finding = f"The model trained on {len(seen):,} of the images to be scored: {some_of(seen)}."
         if not dataset.published:
-            raise UserError(f"{finding}\nRemove them, or give the run's own split.csv as --data_dir.")
+            raise UserError(
+                f"{finding}\nRemove them, or give the run's own split.csv as --data_dir. "
+                "If they only look alike, pass data.near_duplicates=false."
+            )
         inspection.matching.add_caveat(finding)
     if not card.identities or UNRECORDED_PICTURES in card.pictures:
         inspection.matching.add_caveat(UNRECORDED_CAVEAT)

@@ -10,10 +10,12 @@ from mindreid.config.data import DataConfig
 from mindreid.data.facts import Facts, perceptual_hashes
 from mindreid.data.hashing import distances
 from mindreid.data.images import Crop
-from mindreid.data.likeness import are_near_duplicates, confirmed
-from mindreid.data.samples import Sample
+from mindreid.data.likeness import are_copies, are_near_duplicates, confirmed
+from mindreid.data.samples import Sample, cameras_of
 
 Pair = tuple[int, int]
+
+BURST = "burst:"  # how the name of a sequence that was found starts
 
 _MOST_BITS = 88
 _CANDIDATES = 2  # for each image, among the earlier ones of its identity
@@ -89,15 +91,19 @@ class Bursts:
         timed = moments_apart(samples, facts, data.burst_seconds)
         self.timed = [(one, other) for one, other in timed if groups[one] != groups[other]]
         self.alike: list[Pair] = []
+        across: list[Pair] = []
         if data.near_duplicates:
             groups = _joined(len(samples), given + self.timed)
             candidates = list(_lookalikes(samples, perceptual_hashes(samples, facts), groups))
-            self.alike = list(confirmed(crops, candidates, are_near_duplicates))
+            for one, other in confirmed(crops, candidates, are_near_duplicates):
+                cameras = cameras_of((samples[one], samples[other]))
+                (self.alike if len(cameras) < 2 else across).append((one, other))
+            self.alike += confirmed(crops, across, are_copies)  # no burst spans two cameras
         found = self.timed + self.alike
         groups = _joined(len(samples), given + found)
         is_joined = np.isin(groups, [groups[row] for row, _ in found])
         self._samples = samples
-        self.sequences = {samples[row]: f"burst:{groups[row]}" for row in np.flatnonzero(is_joined)}
+        self.sequences = {samples[row]: f"{BURST}{groups[row]}" for row in np.flatnonzero(is_joined)}
 
     def describe(self) -> str:
         by_time, by_look = (

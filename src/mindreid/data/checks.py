@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from mindreid.config.data import DataConfig
-from mindreid.data.bursts import Bursts, stopped_clocks
+from mindreid.data.bursts import BURST, Bursts, stopped_clocks
 from mindreid.data.facts import Facts, examine_files
 from mindreid.data.faults import refuse_faults
 from mindreid.data.leaks import SIDES, Examined, copies_across, repeats
@@ -64,6 +64,8 @@ def _no_match_fault(split: str, matching: Matching) -> str:
             f"There is no {split} split to score. Raise data.{split}_fraction, or set train.evaluate=false."
         )
     fault = f"No {split} query has another image of its identity to find ({matching.protocol}). Add some"
+    if any(sample.sequence.startswith(BURST) for sample in matching.part.query):
+        fault += " from other sightings (data.burst_seconds and data.near_duplicates grouped these)"
     by_camera = ", set data.match_same_camera=true" if matching.protocol.startswith("standard") else ""
     return f"{fault}{by_camera}, or train with train.evaluate=false."
 

@@ -129,6 +129,8 @@ def _parts(
     """Each box in 8 bits. A deep image is stretched after the cut, so that a box equals its saved crop."""
     if stretch and deep.has_deep_colour(opened) and (path := getattr(opened, "filename", None)):
         with Image.open(path) as first, Image.open(path) as second:
+            for each in (first, second):
+                each.seek(opened.tell())
             deep.choose_low_bytes(second)
             high, low = _upright(first), _upright(second)
             yield from (_opaque(deep.stretch_colour(_cut(high, box, 1), _cut(low, box, 1))) for box in boxes)

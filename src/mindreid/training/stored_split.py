@@ -153,6 +153,15 @@ def _changes(stored: Dataset, now: Dataset, source: Path, data: DataConfig, is_e
     return found + [SKIP_MEND] * bool(vanished & changes["missing"])
 
 
+def _earlier_caveats(stored: Dataset) -> Iterator[str]:
+    trained = set(identities_of(stored.train))
+    spelt = set(map(canonical, trained))
+    held_out = identities_of(stored.query + stored.validation)
+    if leaked := [name for name in held_out if name not in trained and canonical(name) in spelt]:
+        yield f"Closed-set: the run trained on these under another spelling: {some_of(leaked)}."
+    yield _EARLIER_CAVEAT
+
+
 def resumed_dataset(
     path: Path, source: Path, data: DataConfig, is_earlier: bool
 ) -> tuple[Dataset, list[str]]:
@@ -174,5 +183,5 @@ def resumed_dataset(
             if is_earlier and not changes:
                 log.info("A new run would read this data otherwise. This one keeps the labels in %s.", path)
     if is_earlier and not stored.published:
-        stored = replace(stored, caveats=(*stored.caveats, _EARLIER_CAVEAT))
+        stored = replace(stored, caveats=(*stored.caveats, *_earlier_caveats(stored)))
     return stored, changes
