@@ -95,6 +95,7 @@ def test_the_usual_names_of_columns(tmp_path, header):
     ("header", "message"),
     [
         ("path,id,label", "any of 'id', 'label' could be the identity"),
+        ("path,label,track_id", "could be the identity"),
         ("path,identity,cam,camera_id", "could be the camera"),
         ("path,identity,camera_trap", "looks like a camera"),
         ("path,identity,is_train", "looks like a split"),
@@ -222,3 +223,13 @@ def test_wildlife_dates_are_sequences_unless_the_split_or_the_data_forbids(tmp_p
     )
     assert identities_of(divided.query) == ["a"]
     assert "divides, which flatters it: 1" in divided.caveats[0]
+
+
+def test_file_names_give_only_what_has_no_column(tmp_path):
+    row = ["q/0001_c12s1_000007_00.jpg", "cow", "gate"]
+    assert read(tmp_path, "path,identity", row[:2]).train[0].camera == "12"
+    assert read(tmp_path, "path,identity,camera", row).train[0].camera == "gate"
+    pattern = "{identity}_c{camera}s{sequence}_*"
+    dataset = read(tmp_path, "path,identity,camera", row, ["x.jpg", "cow"], pattern=pattern)
+    assert dataset.train[0] == Sample(*row, "1")
+    assert dataset.faults == (f"x.jpg does not fit data.pattern={pattern}.",)

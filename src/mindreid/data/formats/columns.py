@@ -10,8 +10,8 @@ from mindreid.names import folded
 
 FIELDS = ("path", "identity", "camera", "sequence", "modality", "split")
 
-_SUBJECTS = "identity individual person animal vehicle subject object global cow cattle reid"
-_TRACKS = "track trackid tracklet trackletid trackerid instanceid"
+_SUBJECTS = "identity individual person vehicle subject global cow cattle reid"
+_TRACKS = "track trackid tracklet trackletid trackerid instanceid objectid"
 
 
 def _with_ids(words: str) -> str:
@@ -33,9 +33,8 @@ _NAMES = {
         "identity": (
             "identity",
             "identities pid personid individualid animalid vehicleid identityid 身份 个体 个体编号",
-            _with_ids(_SUBJECTS).replace(" animal ", " ").replace(" object ", " ") + " eartag",
-            _TRACKS,
-            "id label labels name class classid animal 标签 编号",
+            _with_ids(_SUBJECTS) + " animalname animalno animalnumber eartag",
+            f"{_TRACKS} id label labels name class classid animal 标签 编号",
         ),
         "camera": ("camera", _with_ids("camera cam") + " cameras cid 相机 摄像头 摄像机"),
         "sequence": (
@@ -93,7 +92,10 @@ def _place(field: str, header: Sequence[str], names: list[str], source: str) -> 
         found = [place for place, name in enumerate(names) if name in group]
         if len({names[place] for place in found}) > 1:
             choices = some_of([f"'{header[place]}'" for place in found], 8)
-            raise UserError(f"In {source}, any of {choices} could be the {field}. Name one '{field}'.")
+            raise UserError(
+                f"In {source}, any of {choices} could be the {field}. Keep one, and start the names of the "
+                "others with 'note'."
+            )
         if len(found) > 1:
             raise UserError(f"{source} has the column '{names[found[0]]}' twice.")
         if found:

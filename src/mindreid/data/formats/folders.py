@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mindreid.config.data import DataConfig
 from mindreid.data.formats.benchmarks import as_benchmark, with_distractor
-from mindreid.data.formats.file_names import Fields, benchmark_fields, by_pattern, usual_fields
+from mindreid.data.formats.file_names import Fields, add_usual_names, benchmark_fields, by_pattern
 from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, Splits, assemble, respell
 from mindreid.data.formats.tree import exclusion, images_below, subfolders
 from mindreid.data.samples import Dataset, Sample
@@ -122,29 +122,6 @@ def _add_pattern(
         yield path, labels | _labels(levels, names)
 
 
-def _add_usual_names(splits: Splits) -> bool:
-    """Takes cameras from the files' names, in place. It returns whether those are named as in a benchmark."""
-    samples = [sample for group in splits.values() for sample in group]
-    fields, are_numbered = usual_fields([each.path for each in samples], [each.identity for each in samples])
-    named = {
-        sample.path: own for sample, own in zip(samples, fields, strict=True) if own and not sample.camera
-    }
-    for group in splits.values():
-        group[:] = [
-            each._replace(camera=own["camera"], sequence=each.sequence or own.get("sequence", ""))
-            if (own := named.get(each.path))
-            else each
-            for each in group
-        ]
-    if named:
-        path = next(iter(named))
-        log.info(
-            "Cameras are read from %d of %d file names: %s has camera %s. data.pattern='*' turns this off.",
-            *(len(named), len(samples), path, named[path]["camera"]),
-        )
-    return are_numbered
-
-
 def _join_validation(splits: Splits) -> None:
     """A classifier's val/ holds one image of each training identity. That has no match, and is no test."""
     held, trained = (
@@ -177,7 +154,7 @@ def read_folders(root: Path, data: DataConfig) -> Dataset:
         log.info("Left out by data.exclude: %d.", excluded)
     if masks := [each.path for samples in splits.values() for each in samples if _MASK.search(each.path)]:
         log.info("If these are masks, leave them out with data.exclude: %s.", some_of(masks))
-    are_numbered = not data.pattern and _add_usual_names(splits)
+    are_numbered = not data.pattern and add_usual_names(splits)
     respelt = respell(splits, data)
     if are_numbered:
         _join_validation(splits)

@@ -18,6 +18,7 @@ from mindreid.config.data import DataConfig
 from mindreid.data.formats.boxes import look_like_corners, read_box
 from mindreid.data.formats.coco import coco_table
 from mindreid.data.formats.columns import FIELDS, Columns, find_columns, plain
+from mindreid.data.formats.file_names import add_pattern, add_usual_names
 from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, Splits, assemble, respell
 from mindreid.data.formats.tables import MOST_BYTES, Table, csv_table, workbook_table
 from mindreid.data.formats.tree import DiskSpelling, without_excluded
@@ -173,6 +174,10 @@ def read_manifest(path: Path, data: DataConfig | None = None) -> Dataset:
     if not (splits or faults):
         raise UserError(f"{path} has no rows below its header.")
     splits = without_excluded(splits, data)
+    if data.pattern and not is_exact:
+        faults += add_pattern(splits, data.pattern, set(FIELDS) - columns.places.keys())
+    elif "camera" not in columns.places and not columns.are_tracks:
+        add_usual_names(splits)
     respelt = {} if is_exact else respell(splits, data)
     if columns.are_tracks:
         _name_tracks(splits)
