@@ -5,13 +5,24 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import retrieval
+from benchmarks.launches import print_launches
 from benchmarks.loader import time_loader
 from benchmarks.manifest import time_manifests
 from benchmarks.training import Settings, compare
 from mindreid.config.shipped import shipped_recipes
 from mindreid.data.pedestrians import draw_in_two_modalities, draw_pedestrians
 
-CASES = ("recipes", "loader", "manifests", "evaluation", "reranking", "large", "search", "start_up")
+CASES = (
+    "recipes",
+    "loader",
+    "manifests",
+    "evaluation",
+    "reranking",
+    "large",
+    "search",
+    "start_up",
+    "launches",
+)
 MODES = ("eager", "channels-last", "bfloat16", "fast-reid")
 NEED_PEERS = ("sbs", "mgn", "vehicles", "infrared", "osnet", "pcb")
 
@@ -58,6 +69,7 @@ def main() -> None:
             "large": lambda: (retrieval.large_reranking(), retrieval.million()),
             "search": retrieval.search,
             "start_up": retrieval.start_up,
+            "launches": lambda: print_launches(arguments.recipe or shipped_recipes(), arguments.overrides),
         }
         for name in arguments.case or CASES:
             cases[name]()

@@ -88,12 +88,12 @@ def test_matches_pytorch(pedestrians, tmp_path, backbone, size, last_stride, lay
         losses.append(float(learner.take_step(step + 1, batch)[0][0].asnumpy()))
         if step == 0:  # SGD's first momentum is the gradient plus the weight decay
             momenta, after = (
-                copied(learner.optimizer.groups[0].accum),
+                copied(learner.step.optimizer.groups[0].accum),
                 copied(learner.encoder.get_parameters()),
             )
 
     gradients = ours_for(reference, "gradient:")
-    assert gradients.keys() == arrays_of(learner.optimizer.parameters).keys()
+    assert gradients.keys() == arrays_of(learner.step.optimizer.parameters).keys()
     errors = {
         "embeddings": np.linalg.norm(embeddings - reference["embeddings"], axis=1).max(),
         "first loss": abs(losses[0] - reference["losses"][0]),

@@ -32,5 +32,5 @@ def batch(seed=0, size=1.0):
 
 def state_of(step):
     """The weights, the statistics and all of the optimiser's state."""
-    parameters = [*step.objective.get_parameters(), *step.optimizer.get_parameters()]
+    parameters = [*step.network.get_parameters(), *step.optimizer.get_parameters()]
     return {parameter.name: parameter.asnumpy().tobytes() for parameter in parameters}

@@ -26,8 +26,9 @@ def plain_updates(name, weight, gradients, rates, decay):
 
 
 @pytest.mark.usefixtures("graph_mode")
+@pytest.mark.parametrize("skips", [False, True])
 @pytest.mark.parametrize("name", ["adam", "adamw", "sgd"])
-def test_follows_the_textbook_with_each_groups_factors(name):
+def test_follows_the_textbook_with_each_groups_factors(name, skips):
     rng = np.random.default_rng(0)
     start, gradients = rng.standard_normal(6, np.float32), rng.standard_normal((4, 6), np.float32)
     rates = np.float32([0.01, 0.1, 0.05, 0.2])
@@ -38,7 +39,9 @@ def test_follows_the_textbook_with_each_groups_factors(name):
     ]
     optimizer = Optimizer(groups, Clock(rates))
     for gradient in gradients:
-        optimizer((Tensor(gradient), Tensor(gradient)))
+        if skips:  # before every step, the first too
+            optimizer((Tensor(np.float32([np.nan, np.inf, -np.inf, 1, 1e30, 0])),) * 2, Tensor(True))
+        optimizer((Tensor(gradient), Tensor(gradient)), Tensor(False) if skips else None)
     for parameter, (lr_factor, decay_factor) in zip(parameters, factors, strict=True):
         expected = plain_updates(name, np.float64(start), gradients, rates * lr_factor, 0.3 * decay_factor)
         np.testing.assert_allclose(parameter.asnumpy(), expected, atol=1e-5)

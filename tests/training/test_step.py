@@ -1,9 +1,10 @@
+import mindspore as ms
 import numpy as np
 import pytest
 from mindspore import Tensor, nn
 
 from mindreid.errors import RunError
-from mindreid.training import LossScale, LossScaleStep
+from mindreid.training import LossScale, LossScaleStep, Objective
 from mindreid.training.loss_scale import PATIENCE
 from tests.support import copied
 from tests.training.small import SmallLoss, batch, small_step, state_of
@@ -24,8 +25,8 @@ def test_a_forward_overflow_leaves_no_trace_but_the_scale():
     for each in (step, unbroken):
         assert not each(batch(2))[1]
     assert state_of(step) != before
-    for name, expected in copied(unbroken.objective.get_parameters()).items():
-        np.testing.assert_allclose(copied(step.objective.get_parameters())[name], expected, rtol=1e-4)
+    for name, expected in copied(unbroken.network.get_parameters()).items():
+        np.testing.assert_allclose(copied(step.network.get_parameters())[name], expected, rtol=1e-4)
 
 
 def test_a_backward_overflow_lowers_the_scale_until_it_trains():
@@ -59,16 +60,62 @@ def test_endless_overflow_is_an_error(dynamic, steps, last_scale):
         step.loss_scale.raise_if_stuck()
 
 
-def test_matches_mindspores_own_cell():
+@pytest.mark.parametrize(
+    "scale",
+    [
+        lambda: Tensor(256.0),
+        lambda: nn.FixedLossScaleUpdateCell(256),
+        lambda: nn.DynamicLossScaleUpdateCell(2**21, 8, 2),
+    ],
+    ids=["tensor", "fixed", "dynamic"],
+)
+def test_matches_mindspores_own_cell_with_its_own_scales(scale):
     ours, theirs = SmallLoss(), SmallLoss()
-    step = LossScaleStep(ours, nn.SGD(ours.trainable_params(), 0.1, 0.9), LossScale(256))
+    step = LossScaleStep(ours, nn.SGD(ours.trainable_params(), 0.1, 0.9), scale(), rollback=())
     optimizer = nn.SGD(theirs.trainable_params(), 0.1, 0.9)
-    stock = nn.TrainOneStepWithLossScaleCell(theirs, optimizer, Tensor(256.0)).set_train()
+    stock = nn.TrainOneStepWithLossScaleCell(theirs, optimizer, scale()).set_train()
     stock.ascend_910b_target, stock.enable_allfinite = True, False  # which lets it compile on CPU
-    for seed in range(4):
-        assert float(step(batch(seed))[0]) == pytest.approx(float(stock(batch(seed))[0]), rel=1e-5)
+    overflows = []
+    for seed in range(6):
+        (loss, overflow, _), (stock_loss, stock_overflow, _) = step(batch(seed)), stock(batch(seed))
+        assert float(loss) == pytest.approx(float(stock_loss), rel=1e-5)
+        assert (bool(overflow), float(step.loss_scale.value)) == (
+            bool(stock_overflow),
+            float(stock.scale_sense),
+        )
+        overflows.append(bool(overflow))
+    assert set(overflows) == {False, step.loss_scale.dynamic}
     for name, expected in copied(theirs.get_parameters()).items():
         np.testing.assert_allclose(copied(ours.get_parameters())[name], expected, rtol=1e-5)
+
+
+class Network(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.dense = nn.Dense(4, 4, Tensor(np.eye(4, dtype=np.float32)), "zeros")
+
+    def construct(self, x):
+        return self.dense(x), self.dense(x)
+
+
+def test_trains_under_mindspores_model_whose_monitor_shows_the_total_loss(capsys):
+    def make():
+        objective = Objective(Network())
+        return LossScaleStep(objective, nn.Adam(objective.trainable_params(), 0.05), LossScale(8))
+
+    x, labels = batch().asnumpy(), np.arange(8, dtype=np.int32) // 2
+    step, by_hand = make(), make()
+    assert isinstance(step, nn.TrainOneStepCell)
+    data = ms.dataset.NumpySlicesDataset((x, labels), shuffle=False).batch(8)
+    ms.Model(step).train(3, data, callbacks=[ms.LossMonitor()])
+    shown = [float(line.rpartition(" ")[2]) for line in capsys.readouterr().out.splitlines()]
+    expected = []
+    for _ in range(3):
+        (loss, identity, triplet), _, _ = by_hand(Tensor(x), Tensor(labels))
+        expected.append(float(identity) + float(triplet))
+        assert float(loss) == pytest.approx(expected[-1])
+    assert shown == pytest.approx(expected)
+    assert shown[-1] < shown[0]
 
 
 @pytest.mark.parametrize("by_product", [True, False], ids=["cpu", "other devices"])

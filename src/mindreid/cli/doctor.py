@@ -10,14 +10,14 @@ import numpy as np
 from mindreid.config import Config
 from mindreid.device import chips
 from mindreid.device.session import Device, prefer_native_convolution, start_device
-from mindreid.doctor.checks import CHECKS
+from mindreid.doctor.checks import examine
 from mindreid.errors import RunError
 
 log = logging.getLogger(__name__)
 
 
 def _row(name: str, result: str, detail: str) -> None:
-    log.info("| %-30s | %-7s | %s |", name, result, " ".join(detail.replace("|", "/").split())[:400])
+    log.info("| %-48s | %-7s | %s |", name, result, " ".join(detail.replace("|", "/").split())[:400])
 
 
 def _describe(device: Device) -> None:
@@ -38,15 +38,8 @@ def run(arguments: Namespace) -> None:
     device = start_device(Config(), arguments.device_target, arguments.device_id)
     _describe(device)
     failed = []
-    for name, check in CHECKS.items():
-        try:
-            detail = check(device)
-        except Exception as error:  # whatever the device raises is a finding
-            _row(name, "FAILED", f"{type(error).__name__}: {error}")
-            failed.append(name)
-            if device.ranks.size > 1:
-                break  # this rank's collectives may no longer pair with the others'
-        else:
-            _row(name, "ok" if detail else "skipped", detail or "needs several ranks")
+    for finding in examine(device):
+        _row(*finding)
+        failed += [finding.name] if finding.result == "FAILED" else []
     if failed:
         raise RunError(f"Failed: {', '.join(failed)}.")

@@ -72,8 +72,8 @@ class TrainConfig(Section):
     """Stops early without reshaping the schedule."""
     seed: Natural = 0
     """Decides the first weights and every batch."""
-    precision: Literal["auto", "float32", "mixed"] = "auto"
-    """`auto` is `mixed` (a float16 backbone) on Ascend, and `float32` elsewhere."""
+    precision: Literal["auto", "float32", "mixed", "bfloat16"] = "auto"
+    """`auto` is `mixed` (a float16 backbone) on Ascend, and `float32` elsewhere. `bfloat16` needs a 910B."""
     loss_scale: Annotated[float, Field(ge=1, le=2**100)] = 65536
     """The first loss scale, in mixed precision."""
     dynamic_loss_scale: bool = True
@@ -114,6 +114,10 @@ class ParallelConfig(Section):
 class DeviceConfig(Section):
     layers: Literal["auto", "native", "lowered"] = "auto"
     """`auto` is `lowered` for float32 on CPU, and `native` otherwise."""
+    fused: bool = True
+    """Trains with the operators that only Ascend has. `false` keeps to those that CPU tests check."""
+    flat_buffers: bool | None = None
+    """Holds the weights and their state in a few buffers. `null` follows `fused` on Ascend."""
     jit_level: Literal["O0", "O1"] = "O0"
     """On Ascend, `O1` fuses small operators and compiles for longer."""
 
@@ -142,8 +146,12 @@ class Config(Section):
                 f"The warm-up (schedule.warmup_epochs={self.schedule.warmup_epochs:g}) is longer than the "
                 f"run (train.epochs={self.train.epochs}). Shorten it, or stop early with train.max_steps."
             )
-        if self.device.layers == "lowered" and self.train.precision == "mixed":
-            raise ValueError("device.layers=lowered is float32 only. Drop it or train.precision=mixed.")
+        if self.device.layers == "lowered" and self.train.precision in ("mixed", "bfloat16"):
+            raise ValueError(
+                f"device.layers=lowered is float32 only. Drop it or train.precision={self.train.precision}."
+            )
+        if self.train.precision == "bfloat16" and not self.device.fused:
+            raise ValueError("train.precision=bfloat16 needs device.fused=true. Use mixed instead.")
         if self.data.sampler == "modality" and self.data.images_per_id % 2:
             raise ValueError("data.sampler=modality needs an even data.images_per_id: half for each.")
         if self.augment.erase_area[0] > self.augment.erase_area[1]:

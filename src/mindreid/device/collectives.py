@@ -11,15 +11,23 @@ import numpy as np
 from mindspore import Parameter, Tensor, communication, nn, ops
 from numpy.typing import ArrayLike
 
-from mindreid.device.ranks import ALONE, Ranks
+from mindreid.device.ranks import ALONE, Ranks, launched_size
+from mindreid.errors import UserError
 
 _EXCHANGE_ROWS = 256
 
 
 def connected_ranks() -> Ranks:
-    """The ranks that share gradients. As for `nn.TrainOneStepCell`, MindSpore's parallel mode decides."""
-    modes = (ms.ParallelMode.DATA_PARALLEL, ms.ParallelMode.HYBRID_PARALLEL)
-    if ms.get_auto_parallel_context("parallel_mode") not in modes:
+    """The ranks that share gradients: those of `nn.TrainOneStepCell` in data-parallel mode.
+
+    Connected ranks count even if that mode was not set, since they would otherwise train a model each.
+    """
+    if not communication.GlobalComm.INITED:
+        if launched_size() > 1:
+            raise UserError("This is one of several ranks. Call mindspore.communication.init() first.")
+        return ALONE
+    automatic = (ms.ParallelMode.SEMI_AUTO_PARALLEL, ms.ParallelMode.AUTO_PARALLEL)
+    if ms.get_auto_parallel_context("parallel_mode") in automatic:  # the compiler adds the reductions
         return ALONE
     return Ranks(communication.get_rank(), communication.get_group_size())
 
@@ -103,9 +111,9 @@ class _FromLeader(nn.Cell):
 
 
 def broadcast(parameters: Sequence[Parameter]) -> None:
-    """Gives every rank the first rank's values of these float32 parameters, in one message."""
-    flat = np.concatenate([parameter.asnumpy().ravel() for parameter in parameters])
+    """Gives every rank the first rank's values of these float parameters, in one message."""
+    flat = np.concatenate([parameter.asnumpy().ravel() for parameter in parameters], dtype=np.float32)
     received = _FromLeader()(Tensor(flat)).asnumpy()
     ends = np.cumsum([parameter.size for parameter in parameters])
     for parameter, values in zip(parameters, np.split(received, ends[:-1]), strict=True):
-        parameter.set_data(Tensor(values.reshape(parameter.shape)))
+        parameter.set_data(Tensor(values.reshape(parameter.shape), parameter.dtype))

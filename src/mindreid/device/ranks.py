@@ -35,3 +35,9 @@ def launched_size() -> int:
 def is_scheduler() -> bool:
     """msrun runs the command once more, only to connect the ranks."""
     return os.environ.get("MS_ROLE") == "MS_SCHED"
+
+
+def environment_of_one() -> dict[str, str]:
+    """For a child process that must not join this one's job."""
+    cluster = ("MS_ROLE", "MS_SCHED_", "MS_WORKER_", "MS_NODE_", "RANK_")
+    return {"GLOG_v": "3"} | {name: text for name, text in os.environ.items() if not name.startswith(cluster)}

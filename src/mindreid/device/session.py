@@ -13,7 +13,6 @@ from mindreid.device.ranks import ALONE, RANK_TABLE_VARIABLES, Ranks, launched_s
 from mindreid.errors import UserError
 
 _BACKENDS = {"Ascend": "hccl", "GPU": "nccl", "CPU": "mccl"}
-_BUCKET_MB = 32
 _DISPATCH_THREADS = 5  # as MindSpore chooses on a large host
 _NEEDS = {
     "Ascend": "It needs the driver, CANN, and CANN's set_env.sh sourced.",
@@ -28,7 +27,7 @@ class Device:
 
     def mixed_precision(self, config: Config) -> bool:
         precision = config.train.precision
-        return precision == "mixed" or (precision == "auto" and self.target == "Ascend")
+        return precision in ("mixed", "bfloat16") or (precision == "auto" and self.target == "Ascend")
 
     def lowers(self, config: Config, mixed: bool = False) -> bool:
         """Whether the lowered layers run, rather than the native ones."""
@@ -126,8 +125,4 @@ def start_device(config: Config, target: str | None = None, device_id: int | Non
     if not under_msrun():
         return Device(target)
     communication.init(_BACKENDS[target])
-    if target != "CPU":  # there a fused all-reduce fails to get its memory
-        # Gradients are reduced in buckets, which overlap the backward pass. Buckets need this parallel mode.
-        buckets = {"allreduce": {"mode": "size", "config": _BUCKET_MB}}
-        ms.set_auto_parallel_context(parallel_mode=ms.ParallelMode.DATA_PARALLEL, comm_fusion=buckets)
     return Device(target, Ranks(communication.get_rank(), communication.get_group_size()))

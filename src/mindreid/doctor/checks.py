@@ -1,44 +1,36 @@
 """Each check runs on the device, on every rank, and returns what it saw or raises."""
 
 import tempfile
-import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
 from mindreid.checkpoint.model import SavedModel
-from mindreid.config import Config, make_config
+from mindreid.config import make_config
 from mindreid.device import chips
-from mindreid.device.collectives import Exchange
+from mindreid.device.collectives import Exchange, JoinRanks
 from mindreid.device.session import Device
+from mindreid.doctor.comparing import require_close
+from mindreid.doctor.network import SMALL, check_against_cpu, check_skipped_step
+from mindreid.doctor.pairs import PAIRS, Pair, compare_pair
+from mindreid.doctor.speed import settings_to_time, time_steps
 from mindreid.errors import RunError
-from mindreid.export.check import probe_images
 from mindreid.export.writing import export_model
+from mindreid.layers import FusedLayers
 from mindreid.losses import BatchHardTriplet, CrossEntropy
 from mindreid.models.weights import arrays_of
-from mindreid.training.learner import Learner, make_encoder
+from mindreid.training.learner import make_encoder
 from mindreid.training.loss_scale import LossScale
 from mindreid.training.step import LossScaleStep
 
-# From float32 on an x86-64 CPU.
-KNOWN_LOSSES = (1.75488, 2.50082)  # triplet, cross-entropy
-KNOWN_STEPS = (6.92721, 6.05433)  # the loss before and after one SGD step
+KNOWN_LOSSES = {"the triplet loss": 1.75488, "the cross-entropy": 2.50082}  # from float32 on an x86-64 CPU
 
-_SMALL = {"model.backbone": "resnet10", "data.image_size": [32, 16], "train.loss_scale": 128}
 _CLASSES = 8
-_SETTLING_STEPS, _TIMED_STEPS = 5, 10
-
-
-def _compare(measured: list[float], known: tuple[float, ...], tolerance: float) -> str:
-    text = ", ".join(
-        f"{value:.5f} (CPU {expected:.5f})" for value, expected in zip(measured, known, strict=True)
-    )
-    if not np.allclose(measured, known, rtol=tolerance, atol=0):
-        raise RunError(f"{text}: not within {tolerance:g}")
-    return f"{text}, within {tolerance:g}"
 
 
 def loss_inputs() -> tuple[np.ndarray, np.ndarray]:
@@ -49,23 +41,15 @@ def loss_inputs() -> tuple[np.ndarray, np.ndarray]:
 
 def check_losses(device: Device) -> str:
     values, labels = map(Tensor, loss_inputs())
-    measured = [float(loss(values, labels).asnumpy()) for loss in (BatchHardTriplet(), CrossEntropy())]
-    return _compare(measured, KNOWN_LOSSES, 1e-4 if chips.has_infinity() else 2e-3)
+    measured = [loss(values, labels).asnumpy() for loss in (BatchHardTriplet(), CrossEntropy())]
+    known = {name: np.array(value) for name, value in KNOWN_LOSSES.items()}
+    return require_close(
+        dict(zip(known, measured, strict=True)), known, 1e-4 if chips.has_infinity() else 2e-3
+    )
 
 
-def _learner(config: Config, device: Device, images: int) -> tuple[Learner, tuple[Tensor, Tensor]]:
-    """Every rank gets the same batch, so the losses do not depend on how many there are."""
-    rates = np.full(_SETTLING_STEPS + _TIMED_STEPS, 1e-4, np.float32)
-    learner = Learner(make_encoder(config, device), config, _CLASSES, rates, device)
-    labels = np.arange(images, dtype=np.int32) // 4
-    return learner, (Tensor(probe_images(images, *config.data.image_size)), Tensor(labels))
-
-
-def check_step(device: Device) -> str:
-    config = make_config(_SMALL | {"optimizer.name": "sgd"})
-    learner, batch = _learner(config, device, 16)
-    measured = [float(learner.step(*batch)[0][0].asnumpy()) for _ in KNOWN_STEPS]
-    return _compare(measured, KNOWN_STEPS, 3e-2 if device.mixed_precision(config) else 2e-3)
+def check_pair(pair: Pair, device: Device) -> str:
+    return compare_pair(pair, FusedLayers, (ms.float16, ms.bfloat16), device.ranks)
 
 
 class _HalfPrecisionLoss(nn.Cell):
@@ -101,49 +85,62 @@ def check_overflow(device: Device) -> str:
 def check_all_reduce(device: Device) -> str | None:
     if device.ranks.size == 1:
         return None
-    received = Exchange(device.ranks)([device.ranks.rank + 1])[:, 0].tolist()
+    received = JoinRanks(device.ranks)(Tensor([device.ranks.rank + 1], ms.float32)).asnumpy().tolist()
     if received != list(range(1, device.ranks.size + 1)):
         raise RunError(f"expected 1 to {device.ranks.size}, received {received}")
     return f"heard from all {device.ranks.size} ranks"
 
 
 def check_export(device: Device) -> str:
-    config = make_config(_SMALL)
+    config = make_config(SMALL)
     weights = arrays_of(make_encoder(config, Device(device.target)).get_parameters())
     with tempfile.TemporaryDirectory() as folder:
         distance = export_model(SavedModel(weights, config, [], 0), Path(folder, "model.mindir"))
     return f"MindIR within {distance:.0e} of the checkpoint"
 
 
-def _speed(device: Device, settings: dict[str, Any]) -> str:
-    config = make_config((_SMALL if device.target == "CPU" else {}) | settings)
-    learner, batch = _learner(config, device, 32)
-    for count in (_SETTLING_STEPS, _TIMED_STEPS):
-        began = time.perf_counter()
-        [learner.step(*batch) for _ in range(count)][-1][0][0].asnumpy()
-    rate = 32 * device.ranks.size * _TIMED_STEPS / (time.perf_counter() - began)
-    if skipped := int(learner.loss_scale.skipped_steps.asnumpy()):
-        raise RunError(f"{skipped} steps overflowed, so the timing does not count")
-    height, width = config.data.image_size
-    return f"{rate:.0f} images/s: {config.model.backbone}, {height}x{width}, 32 a card, no loading"
+Check = Callable[[Device], str | None]
 
 
-def speed_with_global_statistics(device: Device) -> str:
-    return _speed(device, {"train.loss_scale": 128})
+def checks_of_numbers(device: Device) -> dict[str, Check]:
+    has_fused = device.target == "Ascend" and chips.has_infinity()
+    pairs = [name for name in PAIRS if has_fused and (name != "SyncBN" or device.ranks.size > 1)]
+    return {
+        "All-reduce": check_all_reduce,
+        "Losses": check_losses,
+        **{f"Fused {name}": partial(check_pair, PAIRS[name]) for name in pairs},
+        "Training step": check_against_cpu,
+        "Forced overflow": check_overflow,
+        "Overflow in flat buffers": check_skipped_step,
+        "Export": check_export,
+    }
 
 
-def speed_with_local_statistics(device: Device) -> str | None:
-    if device.ranks.size == 1:
-        return None
-    return _speed(device, {"train.loss_scale": 128, "parallel.global_backbone_statistics": False})
+class Finding(NamedTuple):
+    name: str
+    result: str  # ok, skipped or FAILED
+    detail: str
 
 
-CHECKS = {
-    "All-reduce": check_all_reduce,
-    "Losses": check_losses,
-    "Training step": check_step,
-    "Forced overflow": check_overflow,
-    "Speed, global statistics": speed_with_global_statistics,
-    "Speed, statistics on each card": speed_with_local_statistics,
-    "Export": check_export,
-}
+def examine(device: Device) -> Iterator[Finding]:
+    """Runs every check. A device whose numbers are wrong is not timed."""
+    timings = {
+        f"Speed, {name}": partial(time_steps, settings=x) for name, x in settings_to_time(device).items()
+    }
+    numbers_are_wrong = False
+    for name, check in (checks_of_numbers(device) | timings).items():
+        if name in timings and Exchange(device.ranks)([numbers_are_wrong]).any():
+            yield Finding(name, "skipped", "the numbers above are wrong, so a speed would mean nothing")
+            continue
+        try:
+            detail = check(device)
+        except Exception as error:  # whatever the device raises is a finding
+            numbers_are_wrong |= name not in timings
+            ran_to_its_end = isinstance(error, RunError)
+            yield Finding(
+                name, "FAILED", str(error) if ran_to_its_end else f"{type(error).__name__}: {error}"
+            )
+            if device.ranks.size > 1 and not ran_to_its_end:
+                return  # this rank's collectives may no longer pair with the others'
+        else:
+            yield Finding(name, "ok" if detail else "skipped", detail or "needs several ranks")

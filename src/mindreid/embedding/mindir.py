@@ -4,7 +4,6 @@ On CPU a child process runs it: the cap that selects a usable convolution holds 
 all else in it, and comes too late once anything has run there.
 """
 
-import os
 import shutil
 import subprocess
 import sys
@@ -18,12 +17,12 @@ import mindspore as ms
 import numpy as np
 
 from mindreid.device import chips
+from mindreid.device.ranks import environment_of_one
 from mindreid.device.session import prefer_native_convolution
 from mindreid.embedding.graphs import Runtime
 from mindreid.errors import RunError, UserError
 from mindreid.files import scratch_mindir
 
-_CLUSTER_VARIABLES = ("MS_ROLE", "MS_SCHED_", "MS_WORKER_", "MS_NODE_", "RANK_")
 # It imports from where its parent does. `-m` would also import from the working directory.
 _CHILD = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import serve; serve(*sys.argv[1:3])"
 
@@ -53,15 +52,12 @@ class InChild:
     def __init__(self, path: Path) -> None:
         self._path, self._turn = path, threading.Lock()
         self._connection, theirs = Pipe()
-        environment = {
-            key: text for key, text in os.environ.items() if not key.startswith(_CLUSTER_VARIABLES)
-        }
         with theirs:
             # Not multiprocessing's spawn, which would run the user's script again.
             child = subprocess.Popen(
                 [sys.executable, "-c", _CHILD, str(theirs.fileno()), path, *sys.path],
                 stdin=subprocess.DEVNULL,
-                env={"GLOG_v": "3"} | environment,
+                env=environment_of_one(),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for the parent to handle
             )

@@ -10,6 +10,8 @@ import numpy as np
 from mindspore import nn
 
 from mindreid.device.ranks import ALONE, Ranks
+from mindreid.layers.attention import Attention, Gelu
+from mindreid.layers.norm import MomentNorm, Norm, Normalise
 from mindreid.layers.space import Space
 from mindreid.layers.units import Convolve, Dense, InstanceBatchNorm, InstanceNorm
 
@@ -20,12 +22,8 @@ class Layers(ABC):
 
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     ranks: Ranks = ALONE  # those that share normalisation statistics
-    half: bool = False  # float16 activations over float32 parameters, in the native form
+    precision: ms.Type = field(default_factory=lambda: ms.float32)  # of the activations
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
-
-    @property
-    def precision(self) -> ms.Type:
-        return ms.float16 if self.half else ms.float32
 
     def shared(self, make: Callable[..., Any], *settings: Hashable) -> Any:
         """One instance of a cell without parameters, which then compiles once for each shape."""
@@ -55,6 +53,16 @@ class Layers(ABC):
         instance = Convolve(convolve, self.filters(inputs, half, size))
         batch = self.conv_norm(inputs, outputs - half, size, stride)
         return InstanceBatchNorm(instance, InstanceNorm(half, self.space()), batch, self.space())
+
+    def batch_norm(self, channels: int, ranks: Ranks) -> Norm:
+        """Of NCHW, by statistics over `ranks`."""
+        return Norm(channels) if ranks.size == 1 else MomentNorm(channels, self.shared(Normalise, ranks))
+
+    def attention(self, tokens: int, heads: int, width: int) -> nn.Cell:
+        return self.shared(Attention, tokens, heads, width)
+
+    def gelu(self) -> nn.Cell:
+        return self.shared(Gelu)
 
     @abstractmethod
     def space(self) -> Space: ...

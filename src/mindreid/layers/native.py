@@ -5,7 +5,7 @@ import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
 from mindreid.layers.base import Layers
-from mindreid.layers.norm import Affine, Norm, channels_first_norm
+from mindreid.layers.norm import Affine
 from mindreid.layers.space import Space
 from mindreid.layers.units import ConvNorm
 
@@ -51,10 +51,16 @@ class Convolution(nn.Cell):
 
 
 class SeparableConvNorm(ConvNorm):
-    def __init__(self, weight: np.ndarray, depthwise: np.ndarray, norm: Norm) -> None:
-        channels = len(weight)
-        super().__init__(Convolution(channels, 1, 1, 0), weight, norm, relu=True)
-        self.depthwise, self.convolve_each = Parameter(depthwise), Convolution(channels, 3, 1, 1, channels)
+    half_precision = ("weight", "depthwise")
+
+    def __init__(self, layers: "NativeLayers", channels: int) -> None:
+        weight, depthwise = layers.filters(channels, channels, 1), layers.filters(1, channels, 3)
+        norm = layers.batch_norm(channels, layers.ranks)
+        super().__init__(layers.convolution(channels, 1, 1, 0), weight, norm, relu=True)
+        self.depthwise, self.convolve_each = (
+            Parameter(depthwise),
+            layers.convolution(channels, 3, 1, 1, channels),
+        )
 
     def convolve_and_normalise(self, x: Tensor) -> Tensor:
         return self.norm(self.convolve_each(self.convolve(x, self.weight), self.depthwise))
@@ -93,17 +99,16 @@ class NativeLayers(Layers):
     def space(self) -> Space:
         return self.shared(ChannelsFirst, self.precision)
 
-    def convolution(self, outputs: int, size: int, stride: int, padding: int) -> nn.Cell:
-        return Convolution(outputs, size, stride, padding)
+    def convolution(self, outputs: int, size: int, stride: int, padding: int, groups: int = 1) -> nn.Cell:
+        return Convolution(outputs, size, stride, padding, groups)
 
     def conv_norm(self, inputs: int, outputs: int, size: int, stride: int = 1, relu: bool = True) -> nn.Cell:
         convolve = self.convolution(outputs, size, stride, size // 2)
-        norm = channels_first_norm(outputs, self.ranks)
+        norm = self.batch_norm(outputs, self.ranks)
         return ConvNorm(convolve, self.filters(inputs, outputs, size), norm, relu)
 
     def separable_conv_norm(self, channels: int) -> nn.Cell:
-        weights = self.filters(channels, channels, 1), self.filters(1, channels, 3)
-        return SeparableConvNorm(*weights, channels_first_norm(channels, self.ranks))
+        return SeparableConvNorm(self, channels)
 
     def max_pool(self, relu: bool = True, ceil: bool = False) -> nn.Cell:
         return MaxPool(relu, ceil)

@@ -130,9 +130,8 @@ class Norm(Affine):
 
     def track(self, out: tuple[Tensor, ...]) -> Tensor:
         """Takes what a normalising cell returned for this layer's `state`, and gives its result."""
-        _assign(self.moving_mean, out[1])
-        _assign(self.moving_variance, out[2])
-        return out[0]
+        written = _assign(self.moving_mean, out[1]), _assign(self.moving_variance, out[2])
+        return ops.depend(out[0], written)  # a flat buffer of statistics has no other way to wait for them
 
     def state(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return self.gamma, self.beta, self.moving_mean, self.moving_variance
@@ -140,8 +139,11 @@ class Norm(Affine):
     def normalise_and_track(self, x: Tensor) -> Tensor:
         return self.by_batch(x, *self.state())[0]
 
+    def normalise_by_history(self, x: Tensor) -> Tensor:
+        return self.by_history(x, *self.state())[0]
+
     def construct(self, x: Tensor) -> Tensor:
-        return self.normalise_and_track(x) if self.training else self.by_history(x, *self.state())[0]
+        return self.normalise_and_track(x) if self.training else self.normalise_by_history(x)
 
 
 class MomentNorm(Norm):
@@ -153,8 +155,3 @@ class MomentNorm(Norm):
 
     def normalise_and_track(self, x: Tensor) -> Tensor:
         return ops.cast(self.track(self.normalise(ops.cast(x, ms.float32), *self.state())), x.dtype)
-
-
-def channels_first_norm(channels: int, ranks: Ranks) -> Norm:
-    """Normalisation of NCHW by statistics over `ranks`."""
-    return Norm(channels) if ranks.size == 1 else MomentNorm(channels, Normalise(ranks))

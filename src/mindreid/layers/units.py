@@ -10,8 +10,18 @@ from mindreid.layers.space import Space
 _add, _relu, _matmul_nt = ops.Add(), ops.ReLU(), ops.MatMul(transpose_b=True)
 
 
+def half_precision_parameters(network: nn.Cell) -> list[tuple[nn.Cell, str]]:
+    """The layer and attribute of each parameter that is cast to the activations' type before it is used."""
+    named = (
+        (cell, name) for _, cell in network.cells_and_names() for name in getattr(cell, "half_precision", ())
+    )
+    return [(cell, name) for cell, name in named if getattr(cell, name) is not None]
+
+
 class ConvNorm(nn.Cell):
     """Convolution, batch normalisation, an optional shortcut added, then an optional ReLU."""
+
+    half_precision: tuple[str, ...] = ("weight",)
 
     def __init__(self, convolve: nn.Cell, weight: np.ndarray, norm: Norm, relu: bool) -> None:
         super().__init__()
@@ -31,6 +41,8 @@ class ConvNorm(nn.Cell):
 class Convolve(nn.Cell):
     """It has a bias if it is given a `space` to add it in."""
 
+    half_precision = ("weight", "bias")
+
     def __init__(self, convolve: nn.Cell, weight: np.ndarray, space: Space | None = None) -> None:
         super().__init__()
         self.convolve, self.weight, self.space = convolve, Parameter(weight), space
@@ -42,6 +54,8 @@ class Convolve(nn.Cell):
 
 
 class Dense(nn.Cell):
+    half_precision = ("weight", "bias")
+
     def __init__(self, weight: np.ndarray, space: Space, precision: ms.Type) -> None:
         super().__init__()
         self.weight, self.bias = Parameter(weight), Parameter(np.zeros(len(weight), np.float32))

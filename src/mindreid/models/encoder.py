@@ -9,7 +9,6 @@ from mindreid.config.schema import Config
 from mindreid.device.ranks import ALONE, Ranks
 from mindreid.layers import Layers
 from mindreid.layers.lowered.units import bake
-from mindreid.layers.norm import channels_first_norm
 from mindreid.losses.pairs import unit_length
 from mindreid.models.osnet import OSNet
 from mindreid.models.pooling import Pooling
@@ -56,7 +55,7 @@ class Encoder(nn.Cell):
         self.reduce = (
             Reduce(layers.normal((2 / size) ** 0.5, parts, size, channels)) if size else nn.Identity()
         )
-        self.neck = None if model.neck == "none" else channels_first_norm(self.neck_width, neck_ranks)
+        self.neck = None if model.neck == "none" else layers.batch_norm(self.neck_width, neck_ranks)
         self.activate = nn.ReLU() if model.neck == "relu" else nn.Identity()
         if self.neck is not None and model.neck == "centred":
             self.neck.beta.requires_grad = False  # features stay centred, which suits the cosine

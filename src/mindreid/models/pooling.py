@@ -36,7 +36,10 @@ class Pooling(nn.Cell):
 
     def pool(self, x: Tensor, part: int) -> Tensor:
         if self.kind == "gem":
-            return self.generalised_mean(x, ops.Slice()(self.power, (part,), (1,)))
+            power = self.power
+            if len(self.parts) > 1:
+                power = self.space.narrow(power.reshape(1, -1), 1, part, 1).reshape(1)
+            return self.generalised_mean(x, power)
         if self.kind == "average":
             return self.space.mean(x)
         largest = ops.cast(self.space.largest(x), ms.float32)

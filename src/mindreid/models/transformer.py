@@ -6,17 +6,10 @@ from mindspore import Parameter, Tensor, nn, ops
 
 from mindreid.config.model import TRANSFORMERS, ModelConfig, Transformer
 from mindreid.layers import Layers
-from mindreid.layers.space import narrow
 
 _STD = 0.02
 
-_product, _product_nt = ops.BatchMatMul(), ops.BatchMatMul(transpose_b=True)
-_reshape, _transpose = ops.Reshape(), ops.Transpose()
-
-
-def gelu(x: Tensor) -> Tensor:
-    """MindSpore's own operator is the tanh approximation, which the weights were not trained with."""
-    return x * (ops.erf(x * 0.5**0.5) * 0.5 + 0.5)
+_reshape = ops.Reshape()
 
 
 class Tokens(nn.Cell):
@@ -42,7 +35,7 @@ class Block(nn.Cell):
     def __init__(self, layers: Layers, shape: Transformer, tokens: int, drop_chance: float) -> None:
         super().__init__()
         width, self.space, self.drop_chance = shape.width, layers.space(), drop_chance
-        self.width, self.by_head = width, (-1, tokens, shape.heads, width // shape.heads)
+        self.attend, self.gelu = layers.attention(tokens, shape.heads, width), layers.gelu()
         self.norm1, self.norm2 = (layers.layer_norm(width, shape.epsilon) for _ in range(2))
         self.query, self.key, self.value, self.mix = (layers.dense(width, width, _STD) for _ in range(4))
         self.expand, self.contract = (
@@ -53,17 +46,6 @@ class Block(nn.Cell):
             Parameter(np.ones(width, np.float32)) if shape.layer_scale else None for _ in range(2)
         )
 
-    def heads(self, rows: Tensor) -> Tensor:
-        return _transpose(_reshape(rows, self.by_head), (0, 2, 1, 3))
-
-    def attend(self, rows: Tensor) -> Tensor:
-        scores = _product_nt(
-            self.heads(self.query(rows) * self.by_head[3] ** -0.5), self.heads(self.key(rows))
-        )
-        weights = ops.cast(ops.Softmax()(ops.cast(scores, ms.float32)), scores.dtype)
-        attended = _transpose(_product(weights, self.heads(self.value(rows))), (0, 2, 1, 3))
-        return _reshape(attended, (-1, self.width))
-
     def unless_dropped(self, branch: Tensor, draws: Tensor | None) -> Tensor:
         branch = ops.cast(branch, ms.float32)
         if draws is None or not self.training or self.drop_chance == 0:
@@ -72,8 +54,10 @@ class Block(nn.Cell):
         return self.space.scale_images(branch, kept * (1 / (1 - self.drop_chance)))
 
     def construct(self, rows: Tensor, draws: tuple[Tensor | None, ...]) -> Tensor:
-        rows = rows + self.unless_dropped(self.mix(self.attend(self.norm1(rows)), self.scale1), draws[0])
-        widened = gelu(self.expand(self.norm2(rows)))
+        normalised = self.norm1(rows)
+        attended = self.attend(self.query(normalised), self.key(normalised), self.value(normalised))
+        rows = rows + self.unless_dropped(self.mix(attended, self.scale1), draws[0])
+        widened = self.gelu(self.expand(self.norm2(rows)))
         return rows + self.unless_dropped(self.contract(widened, self.scale2), draws[1])
 
 
@@ -99,4 +83,4 @@ class VisionTransformer(nn.Cell):
         for index in range(self.depth):
             rows = self.blocks[index](rows, columns[2 * index : 2 * index + 2])
         images = _reshape(rows, (-1, self.tokens.count * self.channels))
-        return self.norm(narrow(images, 1, 0, self.channels))
+        return self.norm(self.tokens.space.narrow(images, 1, 0, self.channels))

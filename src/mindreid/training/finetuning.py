@@ -8,6 +8,7 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 
 from mindreid.config import Config
 from mindreid.config.learning import FinetuneConfig
+from mindreid.device.flat import FlatBuffer
 from mindreid.layers.norm import Norm
 from mindreid.models.encoder import Encoder
 from mindreid.training.optimizers import FixedRateGroup, Group, make_group
@@ -68,8 +69,16 @@ class WeightAverage(nn.Cell):
         )
         self.descend, self.subtract = ops.ApplyGradientDescent(), ops.Sub()
 
-    def update(self, step: int) -> None:
-        self(Tensor(np.float32(1 - min(self.decay, step / (step + 9)))))
+    def flatten(self, buffers: Sequence[FlatBuffer]) -> list[FlatBuffer]:
+        """Lays the averages out as these buffers are. What no buffer holds never changes."""
+        averages = {live.name: average for live, average in zip(self.live, self.averages, strict=True)}
+        followed = [buffer for buffer in buffers if buffer.members[0].name in averages]
+        made = [FlatBuffer([averages[member.name] for member in buffer.members]) for buffer in followed]
+        self.live, self.averages = (ParameterTuple(x.parameter for x in each) for each in (followed, made))
+        return made
+
+    def share_at(self, step: int) -> Tensor:
+        return Tensor(np.float32(1 - min(self.decay, step / (step + 9))))
 
     def construct(self, share: Tensor) -> Tensor:
         ops.Map()(ops.partial(self.approach, share), self.averages, self.live)

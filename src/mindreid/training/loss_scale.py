@@ -10,7 +10,7 @@ from mindreid.errors import RunError
 PATIENCE = 10
 _LARGEST = 2.0**100
 
-_assign = ops.Assign()
+_assign, _select = ops.Assign(), ops.Select()
 
 
 def _counter(name: str, value: float = 0, dtype: ms.Type = ms.int32) -> Parameter:
@@ -30,6 +30,8 @@ class LossScale(nn.Cell):
         self.clean_steps = _counter("clean_steps")
         self.skipped_steps = _counter("skipped_steps")
         self.stuck_steps = _counter("stuck_steps")  # overflows in a row that no lower scale will follow
+        self.zero, self.largest = Tensor(0, ms.int32), Tensor(_LARGEST, ms.float32)
+        self.factors = tuple(Tensor(factor, ms.float32) for factor in (0.5, 1, 2))
 
     def construct(self, overflow: Tensor) -> Tensor:
         skipped = ops.cast(overflow, ms.int32)
@@ -37,12 +39,15 @@ class LossScale(nn.Cell):
         stuck = skipped * ops.cast(self.value <= 1, ms.int32) if self.dynamic else skipped
         _assign(self.stuck_steps, (self.stuck_steps + 1) * stuck)
         if self.dynamic:
-            clean_steps = (self.clean_steps + 1) * (1 - skipped)
-            grows = ops.cast(clean_steps >= self.window, ms.int32)
-            factor = 1 + ops.cast(grows, ms.float32) - 0.5 * ops.cast(skipped, ms.float32)
-            _assign(self.value, ops.minimum(ops.maximum(self.value * factor, 1.0), _LARGEST))
-            _assign(self.clean_steps, clean_steps * (1 - grows))
+            self.adapt(overflow)
         return overflow
+
+    def adapt(self, overflow: Tensor) -> None:
+        clean_steps = _select(overflow, self.zero, self.clean_steps + 1)
+        grows = clean_steps >= self.window
+        factor = _select(overflow, self.factors[0], _select(grows, self.factors[2], self.factors[1]))
+        _assign(self.value, ops.minimum(ops.maximum(self.value * factor, self.factors[1]), self.largest))
+        _assign(self.clean_steps, _select(grows, self.zero, clean_steps))
 
     def raise_if_stuck(self) -> None:
         """Waits for the device, so call it only where you log."""
@@ -57,3 +62,23 @@ class LossScale(nn.Cell):
                 f"Training cannot stop overflowing: the last {stuck} steps gave values that are not finite "
                 f"at loss scale {value:g}. Lower {mend}."
             )
+
+
+class _ManagedLossScale(LossScale):
+    """One of MindSpore's update cells moves the scale."""
+
+    def __init__(self, manager: nn.Cell) -> None:
+        super().__init__(
+            float(manager.get_loss_scale()), not isinstance(manager, nn.FixedLossScaleUpdateCell)
+        )
+        self.manager = manager
+
+    def adapt(self, overflow: Tensor) -> None:
+        self.manager(self.value, overflow)
+
+
+def as_loss_scale(given: nn.Cell | Tensor | None) -> LossScale:
+    """Takes all that MindSpore's own cell takes as its `scale_sense`."""
+    if given is None or isinstance(given, LossScale):
+        return LossScale() if given is None else given
+    return _ManagedLossScale(given) if isinstance(given, nn.Cell) else LossScale(float(given), dynamic=False)
