@@ -68,6 +68,23 @@ def test_measured_runs(name, word, every):
     assert found is None if word is None else word in found
 
 
+@pytest.mark.parametrize("epochs", [3, 4, 12])
+def test_a_measured_slow_start_that_is_worse_than_guessing_goes_on(epochs):
+    """The animals recipe on a small transformer, from random weights. Guessing gives 12.77."""
+    curve = (
+        "16.7 15.1 14.6 13.5 13.6 14.1 13.6 13.5 13.3 13 12.8 13.1 12.2 12.7 12.7 12.2 11.7 11.6 11.4 11.2"
+    )
+    config = load_config(Path("animals"), [f"train.epochs={epochs}", "schedule.warmup_epochs=0.5"])
+    health, last = Health(config, 120, 30), min(30 * epochs, 200)
+    for step, identity in zip(range(10, last + 1, 10), curve.split(), strict=False):
+        assert health.finding(line(step, float(identity), 1.0), step == last) is None
+
+
+def test_a_noisy_loss_that_never_improves_fails_later():
+    found = first_finding(tiny_config("train.epochs=30"), lambda step: (3.2 + step % 3 / 10, 1.0))
+    assert found.startswith("At step 220, training has collapsed")
+
+
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_every_recipe_may_start_slowly_and_spike_but_not_stay_at_chance(name):
     config, rng = load_config(Path(name)), np.random.default_rng(0)

@@ -14,6 +14,7 @@ Record = Mapping[str, Any]  # a line of metrics.jsonl
 
 # A run may yet recover, so a fault must last longer in the middle of it than at its end.
 _PATIENCE, _PATIENCE_AT_END = 100, 50
+_STEPS_BETWEEN_JUDGEMENTS = 20
 _FEWEST_STEPS = 20  # a shorter trial says nothing about learning
 _FEWEST_EPOCHS = 3  # with very many classes, the identity loss falls only once each has come round
 _LEAST_SPREAD = 1e-3
@@ -55,25 +56,23 @@ class Health:
     ) -> None:
         self._config, self._steps_per_epoch, self._records = config, steps_per_epoch, list(earlier)
         self._chance = chance_identity_loss(config, classes)
+        self._allowance = 200 * config.model.classifier_std  # large first weights start the loss above chance
         # The triplet loss of features that are all equal.
         self._margin = math.log(2) if config.loss.triplet_margin is None else config.loss.triplet_margin
         self._judged_step = 0
 
-    def _medians(self, term: str, steps: int) -> np.ndarray:
+    def _medians(self, term: str, steps: int, distance_from: float | None = None) -> np.ndarray:
         """Over the last `steps` steps, and over the last quarter of them."""
-        now = self._records[-1]["step"]
-        firsts = [
-            bisect_right(self._records, now - span, key=lambda each: each["step"])
-            for span in (steps, steps / 4)
-        ]
-        return np.array(
-            [np.median([_value(each, term) for each in self._records[first:]]) for first in firsts]
-        )
+        now, medians = self._records[-1]["step"], []
+        for span in (steps, steps / 4):
+            first = bisect_right(self._records, now - span, key=lambda each: each["step"])
+            values = np.array([_value(each, term) for each in self._records[first:]])
+            medians.append(np.median(values if distance_from is None else np.abs(values - distance_from)))
+        return np.array(medians)
 
     def _divergence(self, steps: int) -> str | None:
-        # Large first weights in the classifier start the loss above chance.
         bounds = {
-            "identity_loss": 3 * self._chance + 5 + 200 * self._config.model.classifier_std,
+            "identity_loss": 3 * self._chance + 5 + self._allowance,
             "loss": 10 * _value(self._records[0], "loss") + 10,
         }
         for term, bound in bounds.items():
@@ -81,43 +80,54 @@ class Health:
                 return f"diverged: {term} has risen to {medians[-1]:.4g}, and stays above {bound:.3g}"
         return None
 
-    def _collapse(self, steps: int) -> str | None:
-        loss, triplet = self._config.loss, self._medians("triplet_loss", steps)
-        if loss.identity_weight or loss.focal_weight:
-            identity = self._medians("identity_loss", steps)
-            pairs_learn = self._config.data.images_per_id > 1 and (triplet < 0.95 * self._margin).any()
-            if (identity > 0.99 * self._chance).all() and loss.label_smoothing <= 0.5 and not pairs_learn:
-                return (
-                    f"collapsed: identity_loss is {identity[-1]:.4g}, and guessing gives {self._chance:.4g}"
-                )
-        elif loss.triplet_weight:
-            closeness = 0.005 if loss.triplet_distance == "cosine" else 0.1  # cosines span little anyway
-            if (np.abs(triplet - self._margin) < closeness * self._margin).all():
-                return f"collapsed: triplet_loss stays at {triplet[-1]:.3g}, as if all features were equal"
-        return None
+    def _identity_collapse(self, steps: int, long_steps: int, settled: float) -> str | None:
+        """A slow start can be worse than guessing for long, but it is noisy, and it improves."""
+        is_stuck = (self._medians("identity_loss", steps, self._chance) < 0.005 * self._chance).all()
+        is_stuck |= (self._medians("identity_loss", steps) > 1.5 * self._chance + 1 + self._allowance).all()
+        if not is_stuck and settled >= long_steps:
+            level = max(0.99 * self._chance, 0.95 * _value(self._records[0], "identity_loss"))
+            is_stuck = (self._medians("identity_loss", long_steps) > level).all()
+        has_pairs = self._config.data.images_per_id > 1
+        pairs_learn = has_pairs and (self._medians("triplet_loss", steps) < 0.95 * self._margin).any()
+        if not is_stuck or pairs_learn or self._config.loss.label_smoothing > 0.5:
+            return None
+        identity = self._medians("identity_loss", steps)[-1]
+        return f"collapsed: identity_loss is {identity:.4g}, and guessing gives {self._chance:.4g}"
+
+    def _triplet_collapse(self, steps: int) -> str | None:
+        loss = self._config.loss
+        closeness = 0.005 if loss.triplet_distance == "cosine" else 0.1  # cosines span little anyway
+        is_stuck = (self._medians("triplet_loss", steps, self._margin) < closeness * self._margin).all()
+        if not (loss.triplet_weight and is_stuck):
+            return None
+        return f"collapsed: triplet_loss stays at {self._margin:.3g}, as if all features were equal"
 
     def finding(self, record: Record, is_last: bool) -> str | None:
         """Takes each log line in turn, and says what is wrong once the run has failed."""
         self._records.append(record)
-        config, step = self._config, record["step"]
-        scheduled = config.train.epochs * self._steps_per_epoch
-        patience = _PATIENCE_AT_END if step == scheduled else _PATIENCE
-        lasting = max(patience, _FEWEST_EPOCHS * self._steps_per_epoch)
-        if not (config.loss.identity_weight or config.loss.focal_weight or step == scheduled):
-            lasting = max(lasting, scheduled // 2)  # triplets alone pass through the margin on their way down
-        updates = step - record["skipped_steps"]
-        is_due = is_last or step - self._judged_step >= min(lasting // 20, _PATIENCE)
+        config, step, epoch = self._config, record["step"], self._steps_per_epoch
+        scheduled, updates = config.train.epochs * epoch, step - record["skipped_steps"]
+        is_due = is_last or step - self._judged_step >= _STEPS_BETWEEN_JUDGEMENTS
         if not (
-            config.train.check_learning and is_due and updates >= (_FEWEST_STEPS if is_last else patience)
+            config.train.check_learning and is_due and updates >= (_FEWEST_STEPS if is_last else _PATIENCE)
         ):
             return None
         self._judged_step = step
-        # One odd batch must not end a run that logs seldom.
-        lines = 3 * config.train.log_every
-        found = self._divergence(_FEWEST_STEPS if is_last else max(patience, lines))
-        settling = max(config.schedule.warmup_epochs, config.finetune.freeze_epochs) * self._steps_per_epoch
-        if not found and updates - settling >= (stretch := lasting if is_last else max(lasting, lines)):
-            found = self._collapse(stretch)
+        patience = max(_PATIENCE, 3 * config.train.log_every)  # one odd batch must not end a run
+        found = self._divergence(_FEWEST_STEPS if is_last else patience)
+
+        classifies, is_complete = config.loss.identity_weight or config.loss.focal_weight, step == scheduled
+        steps = max(_PATIENCE_AT_END if is_complete else patience, _FEWEST_EPOCHS * epoch)
+        if not (classifies or is_complete):
+            steps = max(steps, scheduled // 2)  # triplets alone pass through the margin on their way down
+        settled = updates - max(config.schedule.warmup_epochs, config.finetune.freeze_epochs) * epoch
+        if not found and settled >= steps:
+            long_steps = max(steps, 2 * _PATIENCE, scheduled // 3)
+            found = (
+                self._identity_collapse(steps, long_steps, settled)
+                if classifies
+                else self._triplet_collapse(steps)
+            )
         return found and f"At step {step}, training has {found}."
 
 
