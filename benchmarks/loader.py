@@ -12,7 +12,7 @@ from PIL import Image
 from mindreid.config import make_config
 from mindreid.data.formats import read_dataset
 from mindreid.data.loader import Loader
-from mindreid.data.plan import steps_per_epoch
+from mindreid.data.sampler import steps_per_epoch
 
 
 def draw_photos(folder: Path) -> None:

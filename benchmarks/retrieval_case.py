@@ -17,7 +17,7 @@ def mindreid_work(task: str, path: Path) -> Work:
     from mindreid.retrieval.scoring import score
     from mindreid.retrieval.search import search
     from mindreid.retrieval.sides import Side
-    from mindreid.retrieval.storage import read_features
+    from mindreid.storage.features import read_features
 
     features = read_features(path)
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.processes import MINDREID, Finished, run
-from mindreid.checkpoint.model import load_model
 from mindreid.config import load_config
 from mindreid.data.loader import Loader
+from mindreid.storage.model import load_model
 from mindreid.training.job import Job, prepare_job
 
 # MindSpore tunes its thread splits over its first five steps. PyTorch is steady from its second.

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.checkpoint.model import load_model
-from mindreid.checkpoint.state import read_checkpoint
 from mindreid.config import load_config
+from mindreid.storage.model import load_model
+from mindreid.storage.state import read_checkpoint
 
 REPO = Path(__file__).parents[1]
 TINY = REPO / "tests" / "tiny.yaml"

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from mindreid import Embedder
-from mindreid.checkpoint.model import load_model
 from mindreid.data.images import load_image
 from mindreid.data.pedestrians import draw_pedestrians
+from mindreid.storage.model import load_model
 from tests.support import REPO, metrics, numbers_in, run_python, succeeded, train_words
 
 

@@ -176,7 +176,7 @@ def test_an_array_that_claims_more_than_it_holds_is_refused(key, kind, shape, ca
 
 
 def test_a_file_that_unpacks_to_more_than_the_memory_is_refused(monkeypatch, capsys):
-    monkeypatch.setattr("mindreid.retrieval.storage.memory_limit", lambda: 2**20)
+    monkeypatch.setattr("mindreid.storage.features.memory_limit", lambda: 2**20)
     np.savez_compressed("f.npz", **ARRAYS | {"query_features": np.zeros((2**10, 2**10), np.float32)})
     assert main(["eval", "--features", "f.npz"]) == 2
     assert "unpacks to" in capsys.readouterr().err

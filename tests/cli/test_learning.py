@@ -35,10 +35,10 @@ def test_omniglot_as_it_unpacks_gains_20_points_on_unseen_characters():
 import sys
 from pathlib import Path
 from mindreid import Embedder
-from mindreid.checkpoint.model import SavedModel
+from mindreid.storage.model import SavedModel
 from mindreid.config import load_config
 from mindreid.device.session import Device
-from mindreid.evaluation import evaluate
+from mindreid.evaluation.scoring import evaluate
 from mindreid.models.weights import arrays_of
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder

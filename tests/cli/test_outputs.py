@@ -13,8 +13,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mindreid.checkpoint.card import Threshold
-from mindreid.checkpoint.model import SavedModel
 from mindreid.cli import main
 from mindreid.cli.arguments import parse_arguments, parsers
 from mindreid.cli.arguments.common import output_file, output_folder
@@ -22,6 +20,8 @@ from mindreid.device import session
 from mindreid.embedding import Embedder, read_card, store_threshold
 from mindreid.export import writing
 from mindreid.models.weights import arrays_of
+from mindreid.storage.card import Threshold
+from mindreid.storage.model import SavedModel
 from mindreid.training.learner import make_encoder
 from tests.support import TINY, run_python, succeeded, tiny_config
 

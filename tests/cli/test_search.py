@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from mindreid import Embedder
-from mindreid.checkpoint.model import SavedModel
 from mindreid.cli import main
 from mindreid.device.session import Device
 from mindreid.embedding import read_card
 from mindreid.models.weights import arrays_of
+from mindreid.storage.model import SavedModel
 from mindreid.training.learner import make_encoder
 from tests.support import REPO, make_tree, numbers_in, run_python, succeeded, tiny_config
 

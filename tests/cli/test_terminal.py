@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from mindreid.checkpoint.model import checkpoint_steps
+from mindreid.storage.model import checkpoint_steps
 from tests.support import REPO, train_words
 
 

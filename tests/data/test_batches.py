@@ -11,7 +11,7 @@ from mindreid.data.augment import DRAWS, augment
 from mindreid.data.colour import COLOUR_DRAWS, recolour
 from mindreid.data.formats import read_dataset
 from mindreid.data.loader import Loader
-from mindreid.data.plan import Planner
+from mindreid.data.sampler import PKSampler
 from mindreid.data.samples import MODALITIES, Dataset, Sample
 from mindreid.data.splits import class_names
 from tests.support import tiny_config
@@ -30,7 +30,7 @@ def test_batches_hold_distinct_identities_whatever_their_sizes(seed):
     ids, each = int(rng.integers(2, 6)), int(rng.integers(1, 5))
     counts = rng.choice([1, 2, 5, 9, 200], ids + rng.integers(8))
     labels = rng.permutation(np.repeat(np.arange(len(counts)), counts))
-    plan = Planner([dataset_of(labels)], DataConfig(ids_per_batch=ids, images_per_id=each), seed).epoch(0)
+    plan = PKSampler([dataset_of(labels)], DataConfig(ids_per_batch=ids, images_per_id=each), seed).epoch(0)
     assert plan.shape == (max(1, len(labels) // (ids * each)), ids * each)
     for batch in plan.reshape(-1, ids, each):
         assert len(set(labels[batch[:, 0]])) == ids
@@ -41,7 +41,7 @@ def test_batches_hold_distinct_identities_whatever_their_sizes(seed):
 
 def test_every_image_trains_and_epochs_differ():
     labels = np.repeat(np.arange(40), [1, 2, 7, 12] * 10)
-    plans = list(map(Planner([dataset_of(labels)], DataConfig(ids_per_batch=4), 0).epoch, range(10)))
+    plans = list(map(PKSampler([dataset_of(labels)], DataConfig(ids_per_batch=4), 0).epoch, range(10)))
     assert set(np.ravel(plans)) == set(range(len(labels)))
     assert not np.array_equal(plans[0], plans[1])
 
@@ -51,7 +51,7 @@ def test_groups_are_balanced_however_lopsided_the_data(sampler, kinds):
     rng = np.random.default_rng(0)
     labels, weights = rng.integers(12, size=600), 3.0 ** -np.arange(len(kinds))
     column = rng.choice(kinds, 600, p=weights / weights.sum())
-    planner = Planner(
+    planner = PKSampler(
         [dataset_of(labels, **{sampler: column})], DataConfig(ids_per_batch=3, sampler=sampler), 0
     )
     for group in planner.epoch(0).reshape(-1, 4):
@@ -64,7 +64,7 @@ def test_groups_are_balanced_however_lopsided_the_data(sampler, kinds):
 
 def test_identities_of_several_datasets_do_not_collide():
     datasets = [dataset_of([1, 0, 1]), dataset_of([0, 2])]
-    labels = Planner(datasets, DataConfig(), 0).labels
+    labels = PKSampler(datasets, DataConfig(), 0).labels
     assert [class_names(datasets)[label] for label in labels] == ["1:001", "1:000", "1:001", "2:000", "2:002"]
 
 

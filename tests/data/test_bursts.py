@@ -10,17 +10,17 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from mindreid.checkpoint.exported import ExportedModel, Signature
-from mindreid.checkpoint.model import SavedModel
-from mindreid.cli.held_out import find_held_out
 from mindreid.config.data import DataConfig
 from mindreid.data import hashing
 from mindreid.data.checks import inspect_dataset
 from mindreid.data.formats import read_dataset
 from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError
+from mindreid.evaluation.held_out import find_held_out
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.scoring import score
+from mindreid.storage.exported import ExportedModel, Signature
+from mindreid.storage.model import SavedModel
 from mindreid.training.job import prepare_job
 from tests.support import real_data, run_python, succeeded, tiny_config
 

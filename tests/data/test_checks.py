@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from mindreid.config.data import DataConfig
-from mindreid.data import facts
+from mindreid.data import image_info
 from mindreid.data.checks import inspect_dataset
 from mindreid.data.formats import read_dataset
 from mindreid.data.matching import Matching
@@ -48,7 +48,9 @@ def test_only_changed_files_are_opened_again(tmp_path, monkeypatch):
     dataset = read_dataset(make_tree(tmp_path, "a/1.jpg", "a/2.jpg", "b/1.jpg"), DataConfig())
     assert not inspect_dataset(dataset, DataConfig(), scored=False).faults
     opened, measure = [], facts.preview
-    monkeypatch.setattr(facts, "preview", lambda path, *a, **k: opened.append(path) or measure(path, *a, **k))
+    monkeypatch.setattr(
+        image_info, "preview", lambda path, *a, **k: opened.append(path) or measure(path, *a, **k)
+    )
     (tmp_path / "a/2.jpg").write_bytes(b"P6 2 2 255 ")
     (fault,) = inspect_dataset(dataset, DataConfig(), scored=False).faults
     assert opened == [str(tmp_path / "a/2.jpg")]

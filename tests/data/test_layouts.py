@@ -12,7 +12,7 @@ from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Sample, identities_of
 from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError
-from mindreid.evaluation import embed_split
+from mindreid.evaluation.scoring import embed_split
 from tests.support import make_tree, tiny_config
 
 ALL = DataConfig(train_on_all=True)

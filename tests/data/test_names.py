@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.checkpoint.card import ModelCard
 from mindreid.config.data import DataConfig
 from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Sample, cameras_of, identities_of
 from mindreid.data.splits import split_dataset, split_unseen
 from mindreid.errors import UserError
 from mindreid.names import canonical
-from mindreid.retrieval.storage import read_features
+from mindreid.storage.card import ModelCard
+from mindreid.storage.features import read_features
 from mindreid.text import read_text
 from mindreid.training.job import prepare_job
 from tests.support import make_tree, tiny_config

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.checkpoint.model import SavedModel
 from mindreid.cli.loose_images import find_images
 from mindreid.data.faults import refuse_faults
 from mindreid.data.images import load_image
 from mindreid.data.loader import Loader, Lookahead
 from mindreid.errors import UserError
+from mindreid.storage.model import SavedModel
 from mindreid.training.job import prepare_job
 from tests.support import make_tree, tiny_config
 

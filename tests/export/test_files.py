@@ -15,8 +15,6 @@ import psutil
 import pytest
 
 from mindreid import Embedder
-from mindreid.checkpoint.card import Threshold
-from mindreid.checkpoint.model import SavedModel
 from mindreid.cli import main
 from mindreid.data.samples import Dataset, Sample
 from mindreid.data.splits import split_dataset, split_unseen
@@ -26,6 +24,8 @@ from mindreid.errors import RunError, UserError
 from mindreid.export import mindir, writing
 from mindreid.export.check import probe_images
 from mindreid.models.weights import arrays_of
+from mindreid.storage.card import Threshold
+from mindreid.storage.model import SavedModel
 from mindreid.training.learner import make_encoder
 from tests.support import REPO, run_python, succeeded, tiny_config
 

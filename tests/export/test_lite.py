@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from mindreid import Embedder
-from mindreid.checkpoint.model import SavedModel
 from mindreid.device.session import Device
 from mindreid.export.check import probe_images
 from mindreid.export.writing import export_model
 from mindreid.models.weights import arrays_of
+from mindreid.storage.model import SavedModel
 from mindreid.training.learner import make_encoder
 from tests.support import succeeded, tiny_config
 

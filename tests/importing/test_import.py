@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.checkpoint.model import load_model
 from mindreid.cli import importing
 from mindreid.cli.arguments import parse_arguments
 from mindreid.config import load_config
 from mindreid.errors import UserError
+from mindreid.storage.model import load_model
 
 BASE = "MODEL:\n  BACKBONE:\n    DEPTH: 18x\n  HEADS:\n    NAME: BNneckHead\n    POOL_LAYER: gempool\n"
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from mindreid.checkpoint.model import load_model
 from mindreid.config.shipped import shipped_recipes
 from mindreid.data.pedestrians import draw_in_two_modalities
 from mindreid.launch.topology import free_port
+from mindreid.storage.model import load_model
 from tests.launch.jobs import Job, on_ranks, script, succeeds
 from tests.stand_in import CHIPS
 from tests.support import REPO, metrics, numbers_in, train_words

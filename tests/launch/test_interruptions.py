@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mindreid.checkpoint.model import checkpoint_folder, checkpoint_steps, load_model
+from mindreid.storage.model import checkpoint_folder, checkpoint_steps, load_model
 from tests.launch.jobs import Job, script, succeeds
 from tests.support import REPO, metrics, numbers_in, train_words
 

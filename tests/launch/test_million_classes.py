@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.checkpoint.state import newest_intact_step, read_checkpoint
+from mindreid.storage.state import newest_intact_step, read_checkpoint
 from tests.launch.jobs import on_ranks, succeeds
 
 

@@ -45,7 +45,7 @@ def with_margin(kind):
 
 
 ON_LOGITS = {kind: with_margin(kind) for kind in ("normalised", "cosface", "arcface", "circle")} | {
-    "focal": (lambda: CrossEntropy(0, focus=1.5), lambda x, labels, _: plain.plain_focal(x, labels, 1.5))
+    "focal": (lambda: CrossEntropy(0, gamma=1.5), lambda x, labels, _: plain.plain_focal(x, labels, 1.5))
 }
 CASES = [(ON_FEATURES, name, 4) for name in ON_FEATURES] + [(ON_LOGITS, name, 6) for name in ON_LOGITS]
 

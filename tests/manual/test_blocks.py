@@ -11,11 +11,11 @@ from pathlib import Path
 import mindspore as ms
 import pytest
 
-from mindreid.checkpoint.model import load_model
 from mindreid.config import dump_config
 from mindreid.config.shipped import shipped_recipes
 from mindreid.data.pedestrians import draw_pedestrians
 from mindreid.export.writing import export_model
+from mindreid.storage.model import load_model
 from tests.manual.pages import PAGES, blocks_of
 from tests.support import REPO, run_python, succeeded, tiny_config
 

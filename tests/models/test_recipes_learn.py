@@ -5,14 +5,14 @@ import json
 import pytest
 
 from mindreid import Embedder
-from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import load_config
 from mindreid.config.shipped import shipped_recipes
 from mindreid.data.pedestrians import draw_in_two_modalities, draw_pedestrians
 from mindreid.device.session import start_device
-from mindreid.evaluation import evaluate
+from mindreid.evaluation.scoring import evaluate
 from mindreid.export.writing import export_model
 from mindreid.models.weights import arrays_of
+from mindreid.storage.model import SavedModel, load_model
 from mindreid.training import learner
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder

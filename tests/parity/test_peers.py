@@ -12,14 +12,14 @@ import pytest
 from safetensors.numpy import load_file
 
 from mindreid import Embedder
-from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import load_config
 from mindreid.data.images import load_image
 from mindreid.device.session import Device
 from mindreid.layers import LoweredLayers, NativeLayers
 from mindreid.models.encoder import Encoder, embedding_cell, load_weights
-from mindreid.models.foreign import backbone_weights
+from mindreid.models.weight_names import backbone_weights
 from mindreid.models.weights import arrays_of
+from mindreid.storage.model import SavedModel, load_model
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
 from tests.support import REPO, run_python, run_torch, succeeded

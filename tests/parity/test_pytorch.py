@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from mindreid import Embedder
-from mindreid.checkpoint.model import SavedModel
 from mindreid.config.model import ModelConfig
 from mindreid.data.loader import Loader
 from mindreid.device.session import Device
-from mindreid.models.foreign import backbone_weights
+from mindreid.models.weight_names import backbone_weights
 from mindreid.models.weights import arrays_of
+from mindreid.storage.model import SavedModel
 from mindreid.training.job import prepare_job
 from mindreid.training.learner import Learner
 from mindreid.training.start import first_encoder

@@ -5,14 +5,14 @@ import shutil
 import numpy as np
 import pytest
 
-from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
-from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import make_config
 from mindreid.data.loader import Loader
 from mindreid.data.pedestrians import draw_in_two_modalities, draw_pedestrians
 from mindreid.device.session import Device
 from mindreid.errors import UserError
 from mindreid.models.weights import arrays_of
+from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
+from mindreid.storage.model import SavedModel, load_model
 from mindreid.training.finetuning import make_groups
 from mindreid.training.job import prepare_job
 from mindreid.training.learner import Learner, make_encoder

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from mindreid import memory
-from mindreid.checkpoint.model import checkpoint_folder
 from mindreid.config import load_config
 from mindreid.config.shipped import shipped_recipes
 from mindreid.device.session import Device
 from mindreid.errors import RunError, UserError
+from mindreid.storage.model import checkpoint_folder
 from mindreid.training import batch_memory
 from mindreid.training.batch_memory import check_batch_fits, naming_a_batch_that_fits, peak_bytes
 from mindreid.training.fitting import fit_new_schedule, rate_advice

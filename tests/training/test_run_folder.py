@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from mindreid.checkpoint.model import checkpoint_folder
 from mindreid.errors import UserError
+from mindreid.storage.model import checkpoint_folder
 from mindreid.training.job import prepare_job
 from tests.support import make_tree, metrics, tiny_config
 

@@ -6,13 +6,13 @@ import signal
 import pytest
 from mindspore.graph.api import _cell_graph_executor
 
-from mindreid.checkpoint import state
-from mindreid.checkpoint.model import checkpoint_steps, load_model
 from mindreid.device.session import Device
 from mindreid.errors import RunError, Stopped
+from mindreid.storage import state
+from mindreid.storage.model import checkpoint_steps, load_model
+from mindreid.storage.run_folder import RunFolder
 from mindreid.training import trainer
 from mindreid.training.job import prepare_job
-from mindreid.training.run_folder import RunFolder
 from tests.support import assert_same_run, metrics, tiny_config
 
 pytestmark = pytest.mark.usefixtures("graph_mode")

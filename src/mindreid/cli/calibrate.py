@@ -4,12 +4,12 @@ import logging
 import os
 from argparse import Namespace
 
-from mindreid.checkpoint.card import Threshold
-from mindreid.cli.held_out import find_held_out
-from mindreid.embedding.stored import read_model, store_threshold
 from mindreid.errors import UserError, printable
+from mindreid.evaluation.held_out import find_held_out
 from mindreid.retrieval.calibration import calibrate, require_enough_pairs
 from mindreid.retrieval.features import Features
+from mindreid.storage.any_model import read_model, store_threshold
+from mindreid.storage.card import Threshold
 
 log = logging.getLogger(__name__)
 

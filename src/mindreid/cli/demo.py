@@ -5,7 +5,6 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.cli.calibrate import calibrate_and_store
 from mindreid.cli.export import export_and_report
 from mindreid.config import make_config
@@ -13,11 +12,12 @@ from mindreid.data.pedestrians import draw_pedestrians
 from mindreid.device.session import start_device
 from mindreid.embedding import Embedder
 from mindreid.errors import UserError
-from mindreid.evaluation import embed_split, evaluate
+from mindreid.evaluation.scoring import embed_split, evaluate
 from mindreid.models.weights import arrays_of
 from mindreid.outputs import claim_folder
-from mindreid.report.page import write_page
-from mindreid.report.runs import read_runs
+from mindreid.reporting.page import write_page
+from mindreid.reporting.runs import read_runs
+from mindreid.storage.model import SavedModel, load_model
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
 from mindreid.training.trainer import train

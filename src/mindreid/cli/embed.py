@@ -3,14 +3,20 @@
 import logging
 from argparse import Namespace
 
-from mindreid.cli.held_out import RESIZING_KEYS, RUNNING_KEYS, find_held_out, running_config, start_embedder
 from mindreid.cli.loose_images import crops_of, find_images, require_modality
 from mindreid.config import parse_overrides
 from mindreid.embedding import read_card
 from mindreid.errors import UserError
-from mindreid.evaluation import embed_images, origin_of
+from mindreid.evaluation.held_out import (
+    RESIZING_KEYS,
+    RUNNING_KEYS,
+    find_held_out,
+    running_config,
+    start_embedder,
+)
+from mindreid.evaluation.scoring import embed_images, origin_of
 from mindreid.retrieval.sides import Side
-from mindreid.retrieval.storage import FEATURES, claim_features, write_features, write_gallery
+from mindreid.storage.features import FEATURES, claim_features, write_features, write_gallery
 
 log = logging.getLogger(__name__)
 

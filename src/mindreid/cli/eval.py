@@ -9,10 +9,10 @@ from mindreid.outputs import SCORES_JSON
 from mindreid.retrieval.choices import Expansion, Method, Reranking
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.scoring import score
-from mindreid.retrieval.storage import read_features
+from mindreid.storage.features import read_features
 
 if TYPE_CHECKING:
-    from mindreid.cli.held_out import HeldOut
+    from mindreid.evaluation.held_out import HeldOut
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def _method(arguments: Namespace) -> Method:
 
 def prepare(arguments: Namespace) -> "HeldOut":
     """All the checks for scoring a model, which a launcher makes once before its ranks start."""
-    from mindreid.cli.held_out import find_held_out
+    from mindreid.evaluation.held_out import find_held_out
 
     if arguments.features:
         raise UserError("--features is scored by one process. Run eval.py without ranks.")

@@ -4,13 +4,13 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
-from mindreid.checkpoint.exported import ExportedModel, FileFormat, InputFormat
-from mindreid.checkpoint.model import SavedModel
 from mindreid.config import Config
-from mindreid.embedding.stored import read_model
 from mindreid.errors import UserError
 from mindreid.export.destination import EXPORT, destination
 from mindreid.extras import require_extra
+from mindreid.storage.any_model import read_model
+from mindreid.storage.exported import ExportedModel, FileFormat, InputFormat
+from mindreid.storage.model import SavedModel
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save
 
-from mindreid.checkpoint.model import SavedModel
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config, dump_config, make_config, parse_overrides
 from mindreid.errors import UserError, some_of
 from mindreid.files import replacing, write_text
@@ -18,7 +16,9 @@ from mindreid.importing.names import Source
 from mindreid.importing.pth import read_pth
 from mindreid.importing.torchreid import torchreid_source
 from mindreid.outputs import claim_folder
-from mindreid.training.run_folder import RunFolder
+from mindreid.storage.model import SavedModel
+from mindreid.storage.run_folder import RunFolder
+from mindreid.storage.tensors import Arrays
 
 log = logging.getLogger(__name__)
 

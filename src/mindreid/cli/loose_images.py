@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mindreid.checkpoint.card import ModelCard
-from mindreid.data.facts import examine_files
 from mindreid.data.faults import refuse_faults
 from mindreid.data.formats.tree import images_below
+from mindreid.data.image_info import examine_files
 from mindreid.data.images import Crop
 from mindreid.errors import UserError
 from mindreid.retrieval.labels import Labels
+from mindreid.storage.card import ModelCard
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from mindreid.cli.held_out import find_held_out
 from mindreid.errors import UserError
-from mindreid.report.page import PAGE, write_page
-from mindreid.report.runs import read_runs, read_scores
+from mindreid.evaluation.held_out import find_held_out
+from mindreid.reporting.page import PAGE, write_page
+from mindreid.reporting.runs import read_runs, read_scores
 from mindreid.retrieval.scoring import score
 
 log = logging.getLogger(__name__)

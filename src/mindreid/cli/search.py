@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
-from mindreid.checkpoint.card import ModelCard
-from mindreid.cli.held_out import RESIZING_KEYS, RUNNING_KEYS, running_config, start_embedder
 from mindreid.cli.loose_images import crops_of, find_images, require_modality
 from mindreid.config import parse_overrides
 from mindreid.embedding import read_card
 from mindreid.errors import UserError, printable
-from mindreid.evaluation import embed_images, origin_of
+from mindreid.evaluation.held_out import RESIZING_KEYS, RUNNING_KEYS, running_config, start_embedder
+from mindreid.evaluation.scoring import embed_images, origin_of
 from mindreid.outputs import SEARCH_JSON
-from mindreid.report.sheet import SHEET, check_sheet, write_sheet
+from mindreid.reporting.sheet import SHEET, check_sheet, write_sheet
 from mindreid.retrieval.features import Origin
 from mindreid.retrieval.search import search
 from mindreid.retrieval.sides import Side
-from mindreid.retrieval.storage import read_gallery, read_origin
+from mindreid.storage.card import ModelCard
+from mindreid.storage.features import read_gallery, read_origin
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from mindreid.config.data import DataConfig
-from mindreid.data.facts import Facts, perceptual_hashes
 from mindreid.data.hashing import distances
+from mindreid.data.image_info import Facts, perceptual_hashes
 from mindreid.data.images import Crop
 from mindreid.data.likeness import are_copies, are_near_duplicates, confirmed
 from mindreid.data.samples import Sample, cameras_of

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from mindreid.config.data import DataConfig
-from mindreid.data.facts import stamp_of
+from mindreid.data.image_info import stamp_of
 from mindreid.data.images import Crop, load_image
 
 _STAMP_BYTES = 64

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from mindreid.config.data import DataConfig
 from mindreid.data.bursts import BURST, Bursts, stopped_clocks
-from mindreid.data.facts import Facts, examine_files
 from mindreid.data.faults import refuse_faults
+from mindreid.data.image_info import Facts, examine_files
 from mindreid.data.leaks import SIDES, Examined, copies_across, repeats
 from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset, Sample, cameras_of, identities_of

@@ -7,8 +7,8 @@ from itertools import combinations, compress, permutations
 import numpy as np
 
 from mindreid.config.data import DataConfig
-from mindreid.data.facts import Facts, byte_hashes, examine_files, perceptual_hashes
 from mindreid.data.hashing import as_keys, nearest
+from mindreid.data.image_info import Facts, byte_hashes, examine_files, perceptual_hashes
 from mindreid.data.likeness import are_copies, confirmed
 from mindreid.data.samples import Dataset, Sample, identities_of
 

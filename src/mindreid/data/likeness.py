@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from mindreid.data.ahead import map_ahead
-from mindreid.data.facts import THREADS
 from mindreid.data.hashing import edges
+from mindreid.data.image_info import THREADS
 from mindreid.data.images import Box, Crop, preview
+from mindreid.data.prefetch import prefetch
 from mindreid.errors import UserError
 
 _SIDE, _GRID, _COLOUR_GRID = 64, 32, 4
@@ -35,7 +35,7 @@ def _small_images(crops: Iterable[Crop]) -> dict[Crop, Image.Image]:
             return {}
         return {Crop(path, box): part for box, part in zip(boxes[path], parts, strict=True)}
 
-    return {crop: image for found in map_ahead(read, boxes, THREADS) for crop, image in found.items()}
+    return {crop: image for found in prefetch(read, boxes, THREADS) for crop, image in found.items()}
 
 
 def _on_one_grid(images: Iterable[Image.Image], mode: str, side: int) -> np.ndarray:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mindreid.config import Config
-from mindreid.data.ahead import map_ahead
 from mindreid.data.augment import DRAWS, augment
 from mindreid.data.cache import ImageCache
 from mindreid.data.colour import COLOUR_DRAWS, recolour
-from mindreid.data.plan import Planner
+from mindreid.data.prefetch import prefetch
+from mindreid.data.sampler import PKSampler
 from mindreid.data.samples import Dataset
 from mindreid.errors import UserError
 
@@ -39,7 +39,7 @@ class Loader:
         cache: ImageCache | None = None,
     ) -> None:
         self._config, self._share, self._cache = config, share, cache or ImageCache(config.data)
-        self.planner = Planner(datasets, config.data, config.train.seed)
+        self.planner = PKSampler(datasets, config.data, config.train.seed)
         self.crops = [crop for dataset in datasets for crop in dataset.crops(dataset.train)]
         self._skipped: set[int] = set()
 
@@ -81,7 +81,7 @@ class Loader:
         return Batch(images, self.planner.labels[[row for row, _ in loaded]], draws)
 
     def batches(self, steps: range) -> Generator[Batch, None, None]:
-        return map_ahead(self._batch, self.planner.steps(steps), self._config.data.workers)
+        return prefetch(self._batch, self.planner.steps(steps), self._config.data.workers)
 
 
 class Lookahead:

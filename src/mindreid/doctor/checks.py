@@ -10,7 +10,6 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mindreid.checkpoint.model import SavedModel
 from mindreid.config import make_config
 from mindreid.device import chips
 from mindreid.device.collectives import Exchange, JoinRanks
@@ -24,6 +23,7 @@ from mindreid.export.writing import export_model
 from mindreid.layers import FusedLayers
 from mindreid.losses import BatchHardTriplet, CrossEntropy
 from mindreid.models.weights import arrays_of
+from mindreid.storage.model import SavedModel
 from mindreid.training.learner import make_encoder
 from mindreid.training.loss_scale import LossScale
 from mindreid.training.step import LossScaleStep

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.errors import RunError
+from mindreid.storage.tensors import Arrays
 
 
 def require_close(measured: Arrays, expected: Arrays, tolerance: float) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mindreid.checkpoint.tensors import Arrays, read_tensors, write_tensors
 from mindreid.config import Config, make_config
 from mindreid.data.loader import Batch
 from mindreid.device.ranks import environment_of_one
@@ -16,6 +15,7 @@ from mindreid.device.session import Device, start_device
 from mindreid.doctor.comparing import require_close
 from mindreid.errors import RunError
 from mindreid.export.check import probe_images
+from mindreid.storage.tensors import Arrays, read_tensors, write_tensors
 from mindreid.training.learner import Learner, make_encoder
 
 SMALL = {"model.backbone": "resnet10", "data.image_size": [64, 32], "train.loss_scale": 128}

@@ -7,11 +7,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.device.ranks import ALONE, Ranks
 from mindreid.doctor.comparing import require_close
 from mindreid.layers import Layers, NativeLayers
 from mindreid.layers.units import Convolve
+from mindreid.storage.tensors import Arrays
 
 _IMAGES, _ROWS = (8, 32, 12, 6), (4 * 17, 128)
 

@@ -1,6 +1,6 @@
 """Images in, embeddings out. MindSpore is imported only for a file that needs it."""
 
 from mindreid.embedding.embedder import Embedder, open_embedder
-from mindreid.embedding.stored import read_card, store_threshold
+from mindreid.storage.any_model import read_card, store_threshold
 
 __all__ = ["Embedder", "open_embedder", "read_card", "store_threshold"]

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from mindreid.checkpoint.exported import ExportedModel
 from mindreid.config import Config
-from mindreid.data.ahead import map_ahead
 from mindreid.data.images import Crop, ImageSource, load_image
+from mindreid.data.prefetch import prefetch
 from mindreid.data.samples import MODALITIES
 from mindreid.device.ranks import ALONE, Ranks, under_msrun
 from mindreid.embedding.graphs import is_onnx, open_graph
-from mindreid.embedding.stored import Model, ModelPath, read_model
 from mindreid.errors import UserError
+from mindreid.storage.any_model import Model, ModelPath, read_model
+from mindreid.storage.exported import ExportedModel
 
 Modality = str | Sequence[str] | None
 
@@ -74,7 +74,7 @@ class Embedder:
             return np.stack([load_image(image, data) for image in images[first : first + size]])
 
         firsts = range(0, len(images), size)
-        loaded = map_ahead(load, firsts, data.workers if len(firsts) > 1 else 0)
+        loaded = prefetch(load, firsts, data.workers if len(firsts) > 1 else 0)
         for first, pixels in zip(firsts, loaded, strict=True):
             rest = [_padded(values[first : first + size], size) for values in others]
             yield self._embed(_padded(pixels, size), rest, flip)[: len(pixels)]

@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from mindreid.checkpoint.exported import ExportedModel, Signature, arrange
-from mindreid.checkpoint.model import SavedModel
 from mindreid.config import Config
-from mindreid.embedding.stored import Model
+from mindreid.storage.any_model import Model
+from mindreid.storage.exported import ExportedModel, Signature, arrange
+from mindreid.storage.model import SavedModel
 
 COMPILED_BATCH_SIZES = (1, 8, 64)  # each costs a compile
 _ONNX_BATCH_SIZES = range(1, 17)  # none costs a compile

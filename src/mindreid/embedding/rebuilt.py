@@ -7,13 +7,13 @@ from functools import cached_property, partial
 import numpy as np
 from mindspore import Tensor
 
-from mindreid.checkpoint.model import SavedModel
 from mindreid.config import Config
 from mindreid.device import chips
 from mindreid.device.session import Device, prefer_native_convolution
 from mindreid.embedding.graphs import COMPILED_BATCH_SIZES
 from mindreid.layers import LoweredLayers, NativeLayers
 from mindreid.models.encoder import Embedding, embedding_cell
+from mindreid.storage.model import SavedModel
 
 _WEIGHTS_A_PIXEL = 32  # for each image in the batch
 _MOST_PIXELS = 2**19

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mindreid.checkpoint.exported import ExportedModel
-from mindreid.checkpoint.model import SavedModel
 from mindreid.config import Config
 from mindreid.device import chips
 from mindreid.embedding.graphs import open_graph
 from mindreid.errors import RunError
+from mindreid.storage.exported import ExportedModel
+from mindreid.storage.model import SavedModel
 
 CHECKED_BATCH_SIZES = (1, 2, 7)
 _PROBES = max(CHECKED_BATCH_SIZES)

@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from mindreid.checkpoint.card import ModelCard, Threshold
-from mindreid.checkpoint.exported import ExportedModel, FileFormat
 from mindreid.errors import UserError
 from mindreid.files import is_stream
 from mindreid.outputs import OutputKind
+from mindreid.storage.card import ModelCard, Threshold
+from mindreid.storage.exported import ExportedModel, FileFormat
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from mindreid.checkpoint.exported import InputFormat
-from mindreid.checkpoint.model import SavedModel
 from mindreid.files import scratch_mindir
 from mindreid.layers import NativeLayers
 from mindreid.models.encoder import embedding_cell
+from mindreid.storage.exported import InputFormat
+from mindreid.storage.model import SavedModel
 
 
 class ChannelsFirstInput(nn.Cell):

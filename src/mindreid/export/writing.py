@@ -3,11 +3,11 @@
 import logging
 from pathlib import Path
 
-from mindreid.checkpoint.exported import ExportedModel, FileFormat, InputFormat, Signature, arrange
-from mindreid.checkpoint.model import SavedModel
 from mindreid.export.check import check_export, probe_inputs
 from mindreid.export.destination import EXPORT, card_to_write
 from mindreid.export.mindir import compile_to_mindir, deployed_cell
+from mindreid.storage.exported import ExportedModel, FileFormat, InputFormat, Signature, arrange
+from mindreid.storage.model import SavedModel
 
 log = logging.getLogger(__name__)
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config
 from mindreid.importing.names import Source, choose
-from mindreid.models.foreign import NORM_RULES, backbone_weights, renamed, split_off, without
+from mindreid.models.weight_names import NORM_RULES, backbone_weights, renamed, split_off, without
+from mindreid.storage.tensors import Arrays
 
 _MODELS: dict[str, dict[str, Any]] = {
     **{f"resnet{depth}": {"backbone": f"resnet{depth}", "stem": "bot"} for depth in (18, 34, 50, 101)},

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config
 from mindreid.errors import UserError
 from mindreid.importing.fastreid_config import FastReidConfig
 from mindreid.importing.names import Source
-from mindreid.models.foreign import NORM_RULES, Rules, backbone_weights, renamed, split_off, without
+from mindreid.models.weight_names import NORM_RULES, Rules, backbone_weights, renamed, split_off, without
+from mindreid.storage.tensors import Arrays
 
 _PIXELS = ("pixel_mean", "pixel_std")  # only older checkpoints hold them
 _MGN_HEADS = tuple(f"b{part}_head." for part in (1, 2, 3, 21, 22, 31, 32, 33))

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config
 from mindreid.errors import UserError
+from mindreid.storage.tensors import Arrays
 
 
 class Source(NamedTuple):

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.errors import UserError
 from mindreid.extras import import_extra
 from mindreid.memory import memory_limit
 from mindreid.outputs import head_of
+from mindreid.storage.tensors import Arrays
 
 _WEIGHTS_KEYS = ("state_dict", "model_state_dict", "model", "net")
 # DataParallel adds the first, and torch.compile the second, at any depth.

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config
 from mindreid.importing.names import Source, choose
-from mindreid.models.foreign import backbone_weights, layer_and_neck, split_off, without
 from mindreid.models.shapes import OSNETS
+from mindreid.models.weight_names import backbone_weights, layer_and_neck, split_off, without
+from mindreid.storage.tensors import Arrays
 
 _PLAIN = {"last_stride": 2, "neck": "none"}
 _WITH_LAYER = {"embedding_size": 512, "neck": "relu"}

@@ -13,15 +13,15 @@ _TINY = 1e-12
 class CrossEntropy(nn.Cell):
     """The mean loss of logits [N, C] for labels [N] in [0, C). `smoothing` is spread over all C classes.
 
-    With a `Margin`, it takes cosines. A `focus` above 0 gives the focal loss (Lin et al., 2017), which
+    With a `Margin`, it takes cosines. A `gamma` above 0 gives the focal loss (Lin et al., 2017), which
     multiplies each image's loss by (1 - exp(-loss)) to that power.
     """
 
-    def __init__(self, smoothing: float = 0.1, margin: nn.Cell | None = None, focus: float = 0.0) -> None:
+    def __init__(self, smoothing: float = 0.1, margin: nn.Cell | None = None, gamma: float = 0.0) -> None:
         super().__init__()
         if not 0 <= smoothing <= 1:
             raise ValueError(f"smoothing must be from 0 to 1, not {smoothing!r}")
-        self.smoothing, self.margin, self.focus = float(smoothing), margin, float(focus)
+        self.smoothing, self.margin, self.gamma = float(smoothing), margin, float(gamma)
         self.join_ranks, self.sum_ranks = JoinRanks(ALONE), SumRanks(ALONE)
 
     def mean_loss(self, logits: Tensor, is_target: Tensor, classes: int) -> Tensor:
@@ -34,8 +34,8 @@ class CrossEntropy(nn.Cell):
         sums = self.sum_ranks(ops.stack((ops.exp(shifted).sum(1), (targets * shifted).sum(1))))
         partition, expected = ops.unstack(sums)
         losses = ops.log(partition) - expected
-        if self.focus:
-            losses = losses * ops.pow(ops.maximum(1 - ops.exp(-losses), _TINY), self.focus)
+        if self.gamma:
+            losses = losses * ops.pow(ops.maximum(1 - ops.exp(-losses), _TINY), self.gamma)
         return losses.mean()
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
@@ -51,9 +51,9 @@ class ShardedCrossEntropy(CrossEntropy):
     """
 
     def __init__(
-        self, smoothing: float, classes: int, ranks: Ranks, margin: nn.Cell | None = None, focus: float = 0.0
+        self, smoothing: float, classes: int, ranks: Ranks, margin: nn.Cell | None = None, gamma: float = 0.0
     ) -> None:
-        super().__init__(smoothing, margin, focus)
+        super().__init__(smoothing, margin, gamma)
         self.classes = classes
         self.own_classes = Tensor(np.arange(classes, dtype=np.float32)[ranks.share(classes)])
         self.join_ranks, self.sum_ranks = JoinRanks(ranks), SumRanks(ranks)

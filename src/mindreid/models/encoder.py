@@ -4,7 +4,6 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config.schema import Config
 from mindreid.device.ranks import ALONE, Ranks
 from mindreid.layers import Layers
@@ -16,6 +15,7 @@ from mindreid.models.positions import with_resized_positions
 from mindreid.models.resnet import ResNet
 from mindreid.models.transformer import VisionTransformer
 from mindreid.models.weights import load_arrays
+from mindreid.storage.tensors import Arrays
 
 
 class Reduce(nn.Cell):

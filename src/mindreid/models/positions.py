@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mindreid.checkpoint.tensors import Arrays
+from mindreid.storage.tensors import Arrays
 
 POSITIONS = "backbone.tokens.positions"
 

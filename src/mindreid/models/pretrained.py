@@ -9,10 +9,10 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
-from mindreid.checkpoint.model import checkpoint_steps, find_model
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.errors import UserError
 from mindreid.models.shapes import OSNETS
+from mindreid.storage.model import checkpoint_steps, find_model
+from mindreid.storage.tensors import Arrays
 
 _HUB_FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from mindspore import Parameter, Tensor
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.errors import UserError, some_of
+from mindreid.storage.tensors import Arrays
 
 
 def arrays_of(parameters: Iterable[Parameter]) -> Arrays:

@@ -29,7 +29,7 @@ def _similarities(features: Features, trial: Trial, method: Method) -> Similarit
     if not (method.expansion or method.reranking):
         return Similarity(query, gallery, method.metric)
 
-    from mindreid.retrieval.refining import Reranked, expand  # SciPy is slow to import
+    from mindreid.retrieval.reranking import Reranked, expand  # SciPy is slow to import
 
     pool = query if trial.query is trial.gallery else np.concatenate([query, gallery])
     if method.expansion:

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
 from mindreid.config import Config, load_config
 from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.faults import refuse_faults
 from mindreid.data.hashing import as_keys
 from mindreid.data.leaks import leaks_between, seen_by_model
-from mindreid.data.plan import check_sampler, steps_per_epoch
+from mindreid.data.sampler import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
 from mindreid.data.splits import class_names, label_shared_names
 from mindreid.errors import UserError, some_of
+from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
+from mindreid.storage.run_folder import RunFolder
 from mindreid.training.fitting import fit_new_schedule, keep_stored_schedule
 from mindreid.training.new_run import check_recipe, check_scored_modalities
 from mindreid.training.origin import Origin, find_origin
-from mindreid.training.run_folder import RunFolder
 from mindreid.training.seen import SeenImages
 
 MOST_STEPS = MOST_IDENTITIES = 2**24  # ranks exchange both as float32

@@ -8,7 +8,6 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config
 from mindreid.data.loader import Batch
 from mindreid.device import chips
@@ -21,6 +20,7 @@ from mindreid.layers import FusedLayers, Layers, LoweredLayers, NativeLayers
 from mindreid.layers.norm import Norm
 from mindreid.models.encoder import Encoder
 from mindreid.models.weights import arrays_of, load_arrays
+from mindreid.storage.tensors import Arrays
 from mindreid.training.finetuning import WeightAverage, frozen_cells, make_groups, set_modes
 from mindreid.training.flat_step import FlatState, FlatStep
 from mindreid.training.loss_scale import LossScale

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from mindreid.checkpoint.model import SavedModel
-from mindreid.checkpoint.state import Draft
 from mindreid.data.cache import ImageCache
 from mindreid.data.faults import SKIP_MEND
 from mindreid.data.loader import Loader, Lookahead
 from mindreid.device.collectives import Exchange
 from mindreid.device.profiling import profiling
 from mindreid.errors import RunError, Stopped
+from mindreid.storage.model import SavedModel
+from mindreid.storage.state import Draft
 from mindreid.training.health import Health, failure
 from mindreid.training.job import Job
 from mindreid.training.learner import Learner
 from mindreid.training.progress import Progress
+from mindreid.training.stop_agreement import StopAgreement
 from mindreid.training.summaries import Summaries
-from mindreid.training.votes import Votes
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ def take_steps(
 
         earlier = job.run.records() if ranks.leads else []
         health = Health(job.config, len(job.identities), job.steps_per_epoch, earlier)
-        votes = Votes(exchange, start, train.checkpoint_minutes * 60)
+        votes = StopAgreement(exchange, start, train.checkpoint_minutes * 60)
         stack.enter_context(votes.catching_signals())
         progress = stack.enter_context(closing(Progress(steps, job.config.data.batch_size)))
         profile_step = stack.enter_context(

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mindreid.checkpoint.card import UNRECORDED_PICTURES
-from mindreid.checkpoint.model import SavedModel, load_model
 from mindreid.config import Config, make_config
 from mindreid.config.model import NETWORK_KEYS
 from mindreid.data.hashing import NO_HASHES
 from mindreid.errors import UserError
 from mindreid.files import write_text
 from mindreid.models.pretrained import find_pretrained, is_our_model
-from mindreid.training.run_folder import RunFolder
+from mindreid.storage.card import UNRECORDED_PICTURES
+from mindreid.storage.model import SavedModel, load_model
+from mindreid.storage.run_folder import RunFolder
 
 _INHERITED = ("data.image_size", "data.interpolation", *(f"model.{key}" for key in NETWORK_KEYS))
 

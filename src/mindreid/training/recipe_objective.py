@@ -38,10 +38,10 @@ def make_objective(encoder: Encoder, config: Config, classes: int, ranks: Ranks)
     if model.classifier != "linear":
         margin = Margin(model.classifier, model.classifier_scale, model.classifier_margin)
 
-    def cross_entropy(smoothing: float, focus: float) -> nn.Cell:
+    def cross_entropy(smoothing: float, gamma: float) -> nn.Cell:
         if is_sharded:
-            return ShardedCrossEntropy(smoothing, classes, ranks, margin, focus)
-        return CrossEntropy(smoothing, margin, focus)
+            return ShardedCrossEntropy(smoothing, classes, ranks, margin, gamma)
+        return CrossEntropy(smoothing, margin, gamma)
 
     makers = {
         "focal": lambda: cross_entropy(0, loss.focal_gamma),

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mindreid.data.facts import examine_files, stamp_of
 from mindreid.data.hashing import distinct
+from mindreid.data.image_info import examine_files, stamp_of
 from mindreid.data.leaks import Examined
 from mindreid.training.origin import Origin
 

@@ -3,15 +3,15 @@
 import logging
 import re
 
-from mindreid.checkpoint.model import SavedModel
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config import Config
 from mindreid.config.model import HEAD_KEYS
 from mindreid.device.session import Device
 from mindreid.models.encoder import Encoder, load_weights
-from mindreid.models.foreign import imagenet_weights
 from mindreid.models.pretrained import is_our_model, read_foreign
+from mindreid.models.weight_names import imagenet_weights
 from mindreid.models.weights import arrays_of
+from mindreid.storage.model import SavedModel
+from mindreid.storage.tensors import Arrays
 from mindreid.training.job import Job
 from mindreid.training.learner import make_encoder
 

@@ -4,23 +4,23 @@ import logging
 import shutil
 from contextlib import ExitStack, closing
 
-from mindreid.checkpoint.model import MODEL_FILE, SavedModel, checkpoint_folder, checkpoint_steps, load_model
-from mindreid.checkpoint.state import newest_intact_step, read_checkpoint
-from mindreid.checkpoint.tensors import DamagedFile
 from mindreid.device.collectives import Exchange
 from mindreid.device.session import Device
 from mindreid.embedding import Embedder
 from mindreid.errors import UserError
-from mindreid.evaluation import Evaluation, embed_split
+from mindreid.evaluation.scoring import Evaluation, embed_split
 from mindreid.files import replacing, write_text
 from mindreid.models.encoder import Encoder
 from mindreid.retrieval.scoring import score
+from mindreid.storage.model import MODEL_FILE, SavedModel, checkpoint_folder, checkpoint_steps, load_model
+from mindreid.storage.run_folder import RunFolder
+from mindreid.storage.state import newest_intact_step, read_checkpoint
+from mindreid.storage.tensors import DamagedFile
 from mindreid.training.batch_memory import check_batch_fits, naming_a_batch_that_fits
 from mindreid.training.health import embedding_finding
 from mindreid.training.job import Job
 from mindreid.training.learner import Learner
 from mindreid.training.loop import refuse_failed, take_steps
-from mindreid.training.run_folder import RunFolder
 from mindreid.training.schedule import learning_rates
 from mindreid.training.start import first_encoder
 from mindreid.training.summaries import Summaries

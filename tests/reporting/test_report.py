@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.checkpoint.card import Threshold
-from mindreid.checkpoint.model import SavedModel
 from mindreid.cli import main
-from mindreid.report.charts import BOTTOM, LEFT, RIGHT, TOP, Series, chart
+from mindreid.reporting.charts import BOTTOM, LEFT, RIGHT, TOP, Series, chart
 from mindreid.retrieval.features import Origin
 from mindreid.retrieval.scoring import score
+from mindreid.storage.card import Threshold
+from mindreid.storage.model import SavedModel
 from tests.retrieval import plain
 from tests.support import tiny_config
 

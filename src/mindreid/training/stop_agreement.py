@@ -18,7 +18,7 @@ class Decision(NamedTuple):
     lacks_data: bool = False
 
 
-class Votes:
+class StopAgreement:
     """A vote makes the host wait for the device, so several ranks hold one only every few seconds."""
 
     def __init__(self, exchange: Exchange, step: int, seconds_between_saves: float) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
-from mindreid.checkpoint.card import ModelCard
 from mindreid.config.data import DataConfig
 from mindreid.data.images import Crop
 from mindreid.data.matching import Matching
@@ -20,6 +19,7 @@ from mindreid.retrieval.features import Features, Origin
 from mindreid.retrieval.result import Evaluation
 from mindreid.retrieval.scoring import score
 from mindreid.retrieval.tracklets import pool_tracklets
+from mindreid.storage.card import ModelCard
 
 __all__ = ["Evaluation", "embed_images", "embed_split", "evaluate", "origin_of"]
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mindreid.checkpoint.card import ModelCard, Threshold, stored_config, without_free_text
-from mindreid.checkpoint.tensors import Arrays, DamagedFile, read_tensors, write_tensors
 from mindreid.config import Config
 from mindreid.data.hashing import NO_HASHES
 from mindreid.errors import UserError
+from mindreid.storage.card import ModelCard, Threshold, stored_config, without_free_text
+from mindreid.storage.tensors import Arrays, DamagedFile, read_tensors, write_tensors
 
 log = logging.getLogger(__name__)
 

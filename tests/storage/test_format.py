@@ -5,12 +5,12 @@ import signal
 import numpy as np
 import pytest
 
-from mindreid.checkpoint import tensors
-from mindreid.checkpoint.model import MODEL_FILE, SavedModel, checkpoint_folder, checkpoint_steps, load_model
-from mindreid.checkpoint.state import Draft, newest_intact_step, read_checkpoint
-from mindreid.checkpoint.tensors import DamagedFile
 from mindreid.device.ranks import Ranks
 from mindreid.errors import UserError
+from mindreid.storage import tensors
+from mindreid.storage.model import MODEL_FILE, SavedModel, checkpoint_folder, checkpoint_steps, load_model
+from mindreid.storage.state import Draft, newest_intact_step, read_checkpoint
+from mindreid.storage.tensors import DamagedFile
 from tests.support import tiny_config
 
 CLASSES = np.arange(22, dtype=np.float32).reshape(11, 2)

@@ -34,7 +34,7 @@ def _starts(counts: np.ndarray) -> np.ndarray:
     return np.cumsum(counts) - counts
 
 
-class Planner:
+class PKSampler:
     """Images are numbered through the datasets' training splits, and classes as `class_names` has them."""
 
     def __init__(self, datasets: Sequence[Dataset], data: DataConfig, seed: int) -> None:

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from mindreid.checkpoint.card import BEFORE_THE_KEY, stored_config
-from mindreid.checkpoint.model import CHECKPOINTS_FOLDER, MODEL_FILE, checkpoint_steps
 from mindreid.config import Config, dump_config, load_config
 from mindreid.config.data import DataConfig
 from mindreid.data.formats import read_dataset
-from mindreid.data.plan import steps_per_epoch
+from mindreid.data.sampler import steps_per_epoch
 from mindreid.data.samples import Dataset
 from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError, some_of
 from mindreid.files import write_text
 from mindreid.outputs import claim_folder
+from mindreid.storage.card import BEFORE_THE_KEY, stored_config
+from mindreid.storage.model import CHECKPOINTS_FOLDER, MODEL_FILE, checkpoint_steps
+from mindreid.storage.stored_split import is_stored, resumed_dataset, write_split
 from mindreid.training.schedule import learning_rates
-from mindreid.training.stored_split import is_stored, resumed_dataset, write_split
 
 # These cannot change what was already trained.
 _FREE_KEYS = (

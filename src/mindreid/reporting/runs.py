@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from mindreid.checkpoint.card import ModelCard, Threshold
 from mindreid.embedding import read_card
 from mindreid.errors import UserError
-from mindreid.evaluation import origin_of
+from mindreid.evaluation.scoring import origin_of
 from mindreid.retrieval.metrics import Scores
-from mindreid.training.run_folder import RunFolder
+from mindreid.storage.card import ModelCard, Threshold
+from mindreid.storage.run_folder import RunFolder
 
 
 class _Stored(BaseModel):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from mindreid import Embedder
-from mindreid.checkpoint.model import load_model
 from mindreid.export.writing import export_model
+from mindreid.storage.model import load_model
 from tests.support import REPO, assert_same_run, numbers_in, run_python, succeeded
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("graph_mode")]

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mindreid.checkpoint.model import SavedModel, load_model
-from mindreid.cli.held_out import find_held_out
 from mindreid.data.images import load_image
 from mindreid.errors import UserError
+from mindreid.evaluation.held_out import find_held_out
+from mindreid.storage.model import SavedModel, load_model
 from mindreid.training.job import prepare_job
-from tests.checkpoint.misread import CASES, STORED, WORDS, deep_picture
+from tests.storage.misread import CASES, STORED, WORDS, deep_picture
 from tests.support import tiny_config
 
 

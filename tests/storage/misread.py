@@ -1,6 +1,6 @@
 """Datasets that mindreid 0.2 read otherwise than today's code, and the runs that it stored for them.
 
-With that release on `PYTHONPATH`, `python tests/checkpoint/misread.py` writes `release_0_2/` again. Each
+With that release on `PYTHONPATH`, `python tests/storage/misread.py` writes `release_0_2/` again. Each
 run there has the release's own recipe, split and model file, but one small array in place of the weights.
 """
 
@@ -68,9 +68,9 @@ def deep_picture():
 
 
 def _store_runs():
-    from mindreid.checkpoint.model import SavedModel
     from mindreid.config import load_config
     from mindreid.data.images import load_image
+    from mindreid.storage.model import SavedModel
     from mindreid.training.job import prepare_job
 
     shutil.rmtree(STORED, ignore_errors=True)

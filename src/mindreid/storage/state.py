@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 from safetensors import safe_open
 
-from mindreid.checkpoint.model import (
+from mindreid.errors import UserError
+from mindreid.files import flush_to_disk
+from mindreid.storage.model import (
     CHECKPOINTS_FOLDER,
     MODEL_FILE,
     SavedModel,
     checkpoint_folder,
     checkpoint_steps,
 )
-from mindreid.checkpoint.tensors import Arrays, DamagedFile, read_tensors, write_tensors
-from mindreid.errors import UserError
-from mindreid.files import flush_to_disk
+from mindreid.storage.tensors import Arrays, DamagedFile, read_tensors, write_tensors
 
 log = logging.getLogger(__name__)
 

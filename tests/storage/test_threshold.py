@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mindreid.checkpoint.card import Threshold
-from mindreid.checkpoint.model import SavedModel
 from mindreid.embedding import store_threshold
+from mindreid.storage.card import Threshold
+from mindreid.storage.model import SavedModel
 from tests.support import tiny_config
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from mindreid.checkpoint.card import without_free_text
 from mindreid.errors import printable, some_of
 from mindreid.outputs import OutputKind, head_of
-from mindreid.report import charts
-from mindreid.report.curves import Result, score_charts, training_charts
-from mindreid.report.pictures import Size, data_url, tile, tile_size
-from mindreid.report.runs import Run, Shown
+from mindreid.reporting import charts
+from mindreid.reporting.curves import Result, score_charts, training_charts
+from mindreid.reporting.pictures import Size, data_url, tile, tile_size
+from mindreid.reporting.runs import Run, Shown
+from mindreid.storage.card import without_free_text
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def write_page(path: Path, runs: Sequence[Run]) -> None:
         return None
 
     environment = Environment(
-        loader=PackageLoader("mindreid.report"),
+        loader=PackageLoader("mindreid.reporting"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

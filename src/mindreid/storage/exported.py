@@ -15,10 +15,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mindreid.checkpoint.card import ModelCard, Threshold, stored_config
-from mindreid.checkpoint.tensors import FORMAT_VERSION, DamagedFile, refuse_newer_format
 from mindreid.data.hashing import HASH_BYTES
 from mindreid.files import replacing
+from mindreid.storage.card import ModelCard, Threshold, stored_config
+from mindreid.storage.tensors import FORMAT_VERSION, DamagedFile, refuse_newer_format
 
 log = logging.getLogger(__name__)
 

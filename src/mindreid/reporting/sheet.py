@@ -10,7 +10,7 @@ from PIL.PngImagePlugin import PngInfo
 from mindreid.errors import UserError
 from mindreid.files import is_stream
 from mindreid.outputs import OutputKind
-from mindreid.report.pictures import Size, tile, tile_size
+from mindreid.reporting.pictures import Size, tile, tile_size
 
 _MARK = "mindreid search"
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from mindreid.checkpoint.tensors import Arrays
 from mindreid.config.model import ModelConfig
 from mindreid.models.shapes import non_local_blocks
+from mindreid.storage.tensors import Arrays
 
 Rules = Iterable[tuple[str, str | Callable[[re.Match[str]], str]]]
 

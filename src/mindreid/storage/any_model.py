@@ -4,11 +4,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from mindreid.checkpoint.card import ModelCard, Threshold
-from mindreid.checkpoint.exported import ExportedModel
-from mindreid.checkpoint.model import SavedModel, find_model
-from mindreid.checkpoint.tensors import looks_like_tensors
 from mindreid.errors import UserError
+from mindreid.storage.card import ModelCard, Threshold
+from mindreid.storage.exported import ExportedModel
+from mindreid.storage.model import SavedModel, find_model
+from mindreid.storage.tensors import looks_like_tensors
 
 Model = SavedModel | ExportedModel
 ModelPath = str | os.PathLike[str]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mindreid.checkpoint.card import Threshold
-from mindreid.report.charts import Chart, Series, chart
-from mindreid.report.runs import Run, StoredScores
+from mindreid.reporting.charts import Chart, Series, chart
+from mindreid.reporting.runs import Run, StoredScores
+from mindreid.storage.card import Threshold
 
 _MOST_POINTS = 400
 _RANKS = 50

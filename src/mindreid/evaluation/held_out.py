@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mindreid.checkpoint.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES, ModelCard
 from mindreid.config import Config, make_config, parse_overrides
 from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.formats import read_dataset
@@ -17,10 +16,11 @@ from mindreid.data.samples import Dataset
 from mindreid.data.splits import split_unseen
 from mindreid.embedding import Embedder, open_embedder, read_card
 from mindreid.errors import UserError, some_of
-from mindreid.evaluation import embed_split
+from mindreid.evaluation.scoring import embed_split
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.protocols import Protocol
 from mindreid.retrieval.scoring import require_matches
+from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES, ModelCard
 
 log = logging.getLogger(__name__)
 

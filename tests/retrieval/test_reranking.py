@@ -7,7 +7,7 @@ from mindreid.retrieval.choices import METRICS, Expansion, Method, Reranking
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.labels import Labels, Split
 from mindreid.retrieval.neighbours import highest
-from mindreid.retrieval.refining import Reranked
+from mindreid.retrieval.reranking import Reranked
 from mindreid.retrieval.scoring import score
 from tests.retrieval import plain
 

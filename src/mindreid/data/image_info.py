@@ -13,10 +13,10 @@ from PIL import Image
 from platformdirs import user_cache_path
 from tqdm import tqdm
 
-from mindreid.data.ahead import map_ahead
 from mindreid.data.faults import Unreadable
 from mindreid.data.hashing import HASH_BYTES, SIDE, hash_thumbnails
 from mindreid.data.images import Box, preview
+from mindreid.data.prefetch import prefetch
 from mindreid.data.samples import Sample
 from mindreid.errors import UserError
 from mindreid.files import write_text
@@ -78,7 +78,7 @@ def _decode_all(root: Path, boxes: Mapping[str, list[Box | None]]) -> tuple[dict
     with tqdm(
         desc="Checking images", total=len(paths), unit="image", leave=False, delay=1, disable=None
     ) as bar:
-        for results in map_ahead(examine, tasks, THREADS):
+        for results in prefetch(examine, tasks, THREADS):
             for path, result in results:
                 if isinstance(result, str):
                     faults.append(Unreadable(result))
