@@ -47,7 +47,7 @@ def test_the_command_reports_every_fault_at_once(tmp_path):
 def test_only_changed_files_are_opened_again(tmp_path, monkeypatch):
     dataset = read_dataset(make_tree(tmp_path, "a/1.jpg", "a/2.jpg", "b/1.jpg"), DataConfig())
     assert not inspect_dataset(dataset, DataConfig(), scored=False).faults
-    opened, measure = [], facts.preview
+    opened, measure = [], image_info.preview
     monkeypatch.setattr(
         image_info, "preview", lambda path, *a, **k: opened.append(path) or measure(path, *a, **k)
     )
