@@ -14,9 +14,9 @@ Work = Callable[[], dict[str, float]]
 
 def mindreid_work(task: str, path: Path) -> Work:
     from mindreid.retrieval.choices import Method, Reranking
+    from mindreid.retrieval.features import Side
+    from mindreid.retrieval.neighbours import search
     from mindreid.retrieval.scoring import score
-    from mindreid.retrieval.search import search
-    from mindreid.retrieval.sides import Side
     from mindreid.storage.features import read_features
 
     features = read_features(path)

@@ -44,7 +44,7 @@ from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
 job = prepare_job(load_config(Path("run/config.yaml")), [Path(sys.argv[1])], Path("run"))
 model = SavedModel(arrays_of(first_encoder(job, Device("CPU")).get_parameters()), job.config, [], 0)
-print(evaluate(Embedder(model), job.datasets[0], job.inspections[0].matching).scores.mAP)
+print(evaluate(Embedder(model), job.datasets[0], job.checks[0].eval_set).scores.mAP)
 """
     succeeded(run_python(REPO / "train.py", *words, "--output_dir", "run"))
     before = float(succeeded(run_python("-c", untrained, "images_background_small1")).stdout)

@@ -7,10 +7,10 @@ from scipy.io import loadmat
 
 from mindreid.config.data import DataConfig
 from mindreid.data.formats import read_dataset
-from mindreid.data.matching import Matching
 from mindreid.data.samples import Sample, cameras_of, identities_of
 from mindreid.data.splits import scored_part, split_dataset, split_unseen
 from mindreid.errors import UserError
+from mindreid.evaluation.eval_set import EvalSet
 from mindreid.retrieval.protocols import Matches, Protocol
 from tests.support import make_tree
 
@@ -20,7 +20,7 @@ def sizes(dataset):
 
 
 def protocol_of(dataset, choice=None):
-    return Protocol(Matching(scored_part(dataset, DataConfig())[1], DataConfig(), {}).split, choice)
+    return Protocol(EvalSet(scored_part(dataset, DataConfig())[1], DataConfig(), {}).split, choice)
 
 
 def positives_and_junk(dataset):

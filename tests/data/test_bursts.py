@@ -12,10 +12,10 @@ from PIL import ExifTags, Image
 
 from mindreid.config.data import DataConfig
 from mindreid.data import hashing
-from mindreid.data.checks import inspect_dataset
 from mindreid.data.formats import read_dataset
 from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError
+from mindreid.evaluation.data_check import check_dataset
 from mindreid.evaluation.held_out import find_held_out
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.scoring import score
@@ -64,12 +64,12 @@ def next_frame(image, frame):
 
 def inspected(source="d", **settings):
     data = DataConfig(**settings)
-    return inspect_dataset(split_dataset(read_dataset(Path(source), data), data), data, survey=True)
+    return check_dataset(split_dataset(read_dataset(Path(source), data), data), data, survey=True)
 
 
-def groups(inspection):
+def groups(check):
     found = {}
-    for sample in inspection.matching.part.query:
+    for sample in check.eval_set.dataset.query:
         found.setdefault(sample.sequence, []).append(Path(sample.path).stem)
     return sorted(names for sequence, names in found.items() if sequence)
 
@@ -86,8 +86,8 @@ def test_three_frames_a_sighting_score_as_one_does(photos, sign):
     save(photos[-1], "d/train/other/0.jpg")
     sightings = np.random.default_rng(0).normal(size=(18, 32))
 
-    def rank1(inspection, frames):
-        return score(Features(inspection.matching.split, sightings.repeat(frames, 0), None)).scores.rank1
+    def rank1(check, frames):
+        return score(Features(check.eval_set.split, sightings.repeat(frames, 0), None)).scores.rank1
 
     grouped = inspected()
     assert (grouped.faults, grouped.grouped) == ([], 54)
@@ -143,8 +143,8 @@ def test_two_cameras_share_a_sequence_only_by_a_copy(photos):
 def test_a_stopped_clock_makes_no_burst(photos):
     for number, photo in enumerate(photos[:40]):
         save(photo, f"d/{number // 5}/{number}.jpg", exif=tags("2000:01:01 00:00:00"))
-    inspection = inspected()
-    assert (inspection.faults, inspection.grouped) == ([], 0)
+    check = inspected()
+    assert (check.faults, check.grouped) == ([], 0)
 
 
 def test_a_burst_does_not_cross_a_split(photos):
@@ -156,9 +156,9 @@ def test_a_burst_does_not_cross_a_split(photos):
                 exif=tags(f"2024:05:1{number} 10:00:00"),
             )
     save(next_frame(photos[0], 2), "d/test/0/alike.png")
-    inspection = inspected()
-    assert (inspection.faults, len(inspection.matching.query)) == ([], 4)
-    assert "the same burst: 1 (test/0/alike.png)" in inspection.matching.caveats[0]
+    check = inspected()
+    assert (check.faults, len(check.eval_set.query)) == ([], 4)
+    assert "the same burst: 1 (test/0/alike.png)" in check.eval_set.caveats[0]
     save(photos[9], "d/test/1/soon.jpg", exif=tags("2024:05:10 10:00:02"))
     (fault,) = inspected().faults
     assert fault.startswith("train/1/0.jpg in training and test/1/soon.jpg in test were taken moments apart")
@@ -174,9 +174,9 @@ def herd(photos):
 def test_a_picture_saved_again_is_a_leak_in_the_data_and_against_the_model(photos, herd, way):
     job = prepare_job(tiny_config(), [Path("d")], Path("run"))
     job.check_data()
-    SavedModel({}, job.config, job.identities, 1, job.seen.pictures, None, job.seen.hashes).save(
-        Path("model")
-    )
+    SavedModel(
+        {}, job.config, job.identities, 1, job.seen.image_hashes, None, job.seen.perceptual_hashes
+    ).save(Path("model"))
     RESAVED[way](photos[3], "d/test/7/copy.png")
     (fault,) = inspected().faults
     assert fault == "train/1/3.png in training and test/7/copy.png in test are the same image, saved again."
@@ -215,22 +215,22 @@ def test_blank_and_merely_similar_images_are_left_alone(pedestrians):
         grain = np.random.default_rng([who, shot]).integers(-25, 25, pattern.shape)
         save(Image.fromarray((pattern + grain).astype(np.uint8)), f"d/{who}/{shot}.png")
         save(Image.new("RGB", (32, 64), (who, shot, 0)), f"d/{who}/dark{shot}.png")
-    for inspection in (inspected(), inspected(pedestrians)):
-        assert (inspection.faults, inspection.grouped) == ([], 0)
+    for check in (inspected(), inspected(pedestrians)):
+        assert (check.faults, check.grouped) == ([], 0)
 
 
 def test_omniglot_has_no_leak_and_few_near_duplicates():
     shutil.unpack_archive(real_data("omniglot/images_background_small1.zip"))
-    inspection = inspected("images_background_small1", folders="identity/identity")
-    assert (inspection.faults, inspection.grouped < 0.02 * 2720) == ([], True)
+    check = inspected("images_background_small1", folders="identity/identity")
+    assert (check.faults, check.grouped < 0.02 * 2720) == ([], True)
 
 
 def test_a_published_split_keeps_its_protocol(photos, herd):
     save(next_frame(photos[12], 1), "d/test/6/next.png")
     photos[0].save("d/test/7/copy.jpg")
     dataset = read_dataset(Path("d"), DataConfig())
-    assert len(inspect_dataset(dataset, DataConfig()).faults) == 1
-    published = inspect_dataset(replace(dataset, published=True), DataConfig())
+    assert len(check_dataset(dataset, DataConfig()).faults) == 1
+    published = check_dataset(replace(dataset, published=True), DataConfig())
     assert (published.faults, published.grouped, groups(published)) == ([], 0, [])
 
 
@@ -250,7 +250,9 @@ def test_the_hash_that_models_store_does_not_change():
 
 def test_an_export_carries_the_hashes(herd):
     job = prepare_job(tiny_config(), [Path("d")], Path("run"))
-    card = SavedModel({}, job.config, job.identities, 1, job.seen.pictures, None, job.seen.hashes).card
+    card = SavedModel(
+        {}, job.config, job.identities, 1, job.seen.image_hashes, None, job.seen.perceptual_hashes
+    ).card
     ExportedModel(Path("m.onnx"), card.for_export(), Signature("ONNX", "uint8_nhwc", None, 8)).write(b"")
     stored = ExportedModel.read(Path("m.onnx")).card.perceptual_hashes
-    assert (stored.shape, stored.tolist()) == ((12, 32), job.seen.hashes.tolist())
+    assert (stored.shape, stored.tolist()) == ((12, 32), job.seen.perceptual_hashes.tolist())

@@ -8,11 +8,11 @@ from PIL import Image
 
 from mindreid.config.data import DataConfig
 from mindreid.data import image_info
-from mindreid.data.checks import inspect_dataset
 from mindreid.data.formats import read_dataset
-from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset, Sample
 from mindreid.errors import UserError
+from mindreid.evaluation.data_check import check_dataset
+from mindreid.evaluation.eval_set import EvalSet
 from mindreid.retrieval.protocols import Matches, Protocol
 from mindreid.training.job import prepare_job
 from tests.support import make_tree, run_python, tiny_config
@@ -46,13 +46,13 @@ def test_the_command_reports_every_fault_at_once(tmp_path):
 
 def test_only_changed_files_are_opened_again(tmp_path, monkeypatch):
     dataset = read_dataset(make_tree(tmp_path, "a/1.jpg", "a/2.jpg", "b/1.jpg"), DataConfig())
-    assert not inspect_dataset(dataset, DataConfig(), scored=False).faults
+    assert not check_dataset(dataset, DataConfig(), scored=False).faults
     opened, measure = [], image_info.preview
     monkeypatch.setattr(
         image_info, "preview", lambda path, *a, **k: opened.append(path) or measure(path, *a, **k)
     )
     (tmp_path / "a/2.jpg").write_bytes(b"P6 2 2 255 ")
-    (fault,) = inspect_dataset(dataset, DataConfig(), scored=False).faults
+    (fault,) = check_dataset(dataset, DataConfig(), scored=False).faults
     assert opened == [str(tmp_path / "a/2.jpg")]
     assert "a/2.jpg" in fault
 
@@ -77,11 +77,11 @@ def test_one_dataset_may_not_train_on_anothers_test_images(pedestrians, tmp_path
 )
 def test_what_the_first_image_may_match(views, matches, protocol):
     samples = [Sample(str(n), "cow", *view) for n, view in enumerate([*views, views[3]])]
-    matching = Matching(Dataset(Path(), [], samples), DataConfig(), {"0": "same bytes", "4": "same bytes"})
-    rules = Protocol(matching.split)
+    eval_set = EvalSet(Dataset(Path(), [], samples), DataConfig(), {"0": "same bytes", "4": "same bytes"})
+    rules = Protocol(eval_set.split)
     assert sorted(Matches(rules, rules.trials[0])(0)[0]) == matches
-    assert matching.protocol == f"{protocol}, each image against all others"
-    assert any("near-duplicates" in caveat for caveat in matching.caveats) == (protocol == "no cameras")
+    assert eval_set.protocol == f"{protocol}, each image against all others"
+    assert any("near-duplicates" in caveat for caveat in eval_set.caveats) == (protocol == "no cameras")
 
 
 def test_a_test_of_one_identity_is_refused(tmp_path):

@@ -8,11 +8,11 @@ from openpyxl import Workbook
 from PIL import Image
 
 from mindreid.config.data import DataConfig
-from mindreid.data.checks import inspect_dataset
 from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Sample, identities_of
 from mindreid.data.splits import scored_part, split_dataset
 from mindreid.errors import UserError
+from mindreid.evaluation.data_check import check_dataset
 from tests.support import make_tree, run_python
 
 BOX = (90, 20, 32, 64)
@@ -197,9 +197,9 @@ def test_wildlife_metadata_searches_for_its_test_among_its_training_images(tmp_p
     part = scored_part(dataset, DataConfig())[1]
     assert part.query == [Sample(f"{who}/3.png", who, sequence="2020-05-03") for who in "abc"]
     assert [sample.path for sample in part.gallery] == [f"{who}/{day}.png" for who in "abc" for day in (1, 2)]
-    inspection = inspect_dataset(dataset, DataConfig())
-    assert (inspection.faults, inspection.matching.queries()) == ([], (3, []))
-    assert inspection.matching.protocol.endswith("closed-set")
+    check = check_dataset(dataset, DataConfig())
+    assert (check.faults, check.eval_set.queries()) == ([], (3, []))
+    assert check.eval_set.protocol.endswith("closed-set")
 
     assert run_python("-m", "mindreid", "data", "--data_dir", tmp_path, "--json", "out.json").returncode == 0
     with open("out.json") as file:  # noqa: PTH123

@@ -7,11 +7,11 @@ import pytest
 from scipy.io import savemat
 
 from mindreid.config.data import DataConfig
-from mindreid.data.checks import inspect_dataset
 from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Sample, identities_of
 from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError
+from mindreid.evaluation.data_check import check_dataset
 from mindreid.evaluation.scoring import embed_split
 from tests.support import make_tree, tiny_config
 
@@ -157,9 +157,9 @@ def test_mars_is_scored_by_the_mean_of_each_tracklet(tmp_path):
     paths = [crop.path for crop in dataset.crops(dataset.gallery)]
     embedder = Mock(config=config, dimensions=10)
     embedder.batches = lambda crops, *_: [np.eye(10)[[paths.index(crop.path) for crop in crops]]]
-    inspection = inspect_dataset(dataset, config.data)
-    features = embed_split(embedder, dataset, inspection.matching)
+    check = check_dataset(dataset, config.data)
+    features = embed_split(embedder, dataset, check.eval_set)
     means = np.eye(5).repeat(2, 1) / np.sqrt(2)
     np.testing.assert_allclose(features.gallery, means, atol=1e-6)
     np.testing.assert_allclose(features.query, means[[1, 4]], atol=1e-6)
-    assert (features.split.query.cameras.tolist(), inspection.faults) == (["1", "3"], [])
+    assert (features.split.query.cameras.tolist(), check.faults) == (["1", "3"], [])

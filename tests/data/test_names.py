@@ -127,7 +127,7 @@ def test_a_model_that_trained_on_another_spelling_is_not_scored_on_that_individu
     card = ModelCard(tiny_config(), trained, 1, np.zeros(0, np.int64), "print")
     names = ["1", "Zoë", "Big Ben"] if is_cleaned else trained
     dataset = read(tmp_path, [("a.png", name) for name in [*names, "8", "9"]])
-    known = (card.for_export() if is_exported else card).identities_in(dataset)
+    known = (card.for_export() if is_exported else card).identities_in(dataset.spellings())
     assert identities_of(split_unseen(dataset, DataConfig(), known).query) == ["8", "9"]
 
 

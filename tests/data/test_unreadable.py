@@ -32,7 +32,7 @@ def begun():
     job = job_with()
     job.run.path.mkdir()
     job.run.begin(job.config, job.datasets, 0)
-    SavedModel({}, job.config, job.identities, 1, job.seen.pictures).save(job.run.model)
+    SavedModel({}, job.config, job.identities, 1, job.seen.image_hashes).save(job.run.model)
     return job
 
 
@@ -62,8 +62,8 @@ def test_a_run_goes_on_without_lost_images_on_request_with_its_split_and_classes
         job_with()
     job = job_with(SKIP)
     assert (job.datasets[0].train, job.datasets[0].query) == (dataset.train, dataset.query)
-    assert job.inspections[0].matching.part.query == dataset.query[1:]
-    assert job.inspections[0].matching.caveats[0].startswith("Left out of the score, as unreadable: 1 ")
+    assert job.checks[0].eval_set.dataset.query == dataset.query[1:]
+    assert job.checks[0].eval_set.caveats[0].startswith("Left out of the score, as unreadable: 1 ")
 
     plain = tiny_config(SKIP, "augment.flip=0", "augment.pad=0", "augment.erase=0")
     owners = {
@@ -94,10 +94,10 @@ def test_a_fault_is_known_a_batch_early_and_the_last_batch_then_repeats(begun):
 
 def test_a_run_remembers_an_image_as_it_was_and_as_it_became(begun):
     trained, tested = (Path("d", side[0].path) for side in (begun.datasets[0].train, begun.datasets[0].query))
-    original, before = trained.read_bytes(), begun.seen.pictures
+    original, before = trained.read_bytes(), begun.seen.image_hashes
     trained.write_bytes(b"P6 2 2 255 " + bytes(12))
     begun.seen.add_changed_files()  # as each checkpoint does
-    for seen in (begun.seen.pictures, job_with().seen.pictures):
+    for seen in (begun.seen.image_hashes, job_with().seen.image_hashes):
         assert (len(seen), np.isin(before, seen).all()) == (len(before) + 1, True)
     tested.write_bytes(original)
     with pytest.raises(UserError, match="This run trained on 1 of the images that are held out"):

@@ -127,7 +127,7 @@ print(*(read_card(path).fingerprint for path in sys.argv[1:]))
 
 def test_an_export_keeps_the_split_but_names_nobody(export, model):
     card, content = read_card(export), export.read_bytes()
-    assert (card.threshold, card.pictures.tolist(), card.config.data) == (
+    assert (card.threshold, card.image_hashes.tolist(), card.config.data) == (
         THRESHOLD,
         [-5, 2**62],
         model.config.data,
@@ -135,7 +135,7 @@ def test_an_export_keeps_the_split_but_names_nobody(export, model):
     for secret in (*NAMES, "/home/ada", str(REPO), str(export.parent), "site-packages"):
         assert secret.encode() not in content
         assert json.dumps(secret)[1:-1].encode() not in content
-    unseen = split_unseen(PEOPLE, card.config.data, card.identities_in(PEOPLE))
+    unseen = split_unseen(PEOPLE, card.config.data, card.identities_in(PEOPLE.spellings()))
     assert unseen == split_dataset(PEOPLE, model.config.data)
 
 

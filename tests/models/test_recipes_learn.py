@@ -74,7 +74,7 @@ def test_learns_compiles_once_a_phase_and_exports(name, data, tmp_path, monkeypa
         prepare_job(config, [data[config.model.modality_stems]], tmp_path / "run"),
     )
     untrained = SavedModel(arrays_of(first_encoder(job, device).get_parameters()), config, [], 0)
-    before = json.loads(evaluate(Embedder(untrained), job.datasets[0], job.inspections[0].matching).as_json())
+    before = json.loads(evaluate(Embedder(untrained), job.datasets[0], job.checks[0].eval_set).as_json())
     after = json.loads(train(job, device)[0].as_json())
     print(name, {key: (round(before[key], 3), round(after[key], 3)) for key in ("rank1", "mAP")})
 

@@ -166,7 +166,7 @@ def test_imagenet_files_convert_and_start_their_recipes(recipe, backbone, pedest
         )
     )
     job = prepare_job(config, [pedestrians], tmp_path / "run")
-    theirs, ours = load_file(job.origin.file), arrays_of(first_encoder(job, Device("CPU")).get_parameters())
+    theirs, ours = load_file(job.parent.file), arrays_of(first_encoder(job, Device("CPU")).get_parameters())
     pairs = {"osnet": ("fc.0", "reduce"), "mgn": ("layer4.2.conv3", "backbone.branches.2.layer4.2.conv3")}[
         recipe
     ]

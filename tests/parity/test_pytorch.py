@@ -44,7 +44,7 @@ def relative_error(ours, theirs):
 
 def run_pytorch(folder, job, batches, classifier):
     model = job.config.model
-    case = {"backbone": model.backbone, "last_stride": model.last_stride, "weights": str(job.origin.file)}
+    case = {"backbone": model.backbone, "last_stride": model.last_stride, "weights": str(job.parent.file)}
     (folder / "case.json").write_text(json.dumps(case | {"lr": LR, "weight_decay": WEIGHT_DECAY}))
     images, labels = (np.stack([batch[field] for batch in batches]) for field in range(2))
     np.savez(folder / "inputs.npz", images=images, labels=labels, classifier=classifier)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mindreid.retrieval.features import Features
-from mindreid.retrieval.labels import Labels, Split
+from mindreid.retrieval.labels import Labels, SplitLabels
 
 
 def case(seed, queries=25, gallery=60, identities=11, dimensions=8, cameras=3):
@@ -19,7 +19,7 @@ def case(seed, queries=25, gallery=60, identities=11, dimensions=8, cameras=3):
         side(queries, identities + 2),
         side(gallery, identities),
     )
-    return Features(Split(query_labels, gallery_labels), query, vectors)
+    return Features(SplitLabels(query_labels, gallery_labels), query, vectors)
 
 
 def unit(vectors):

@@ -8,8 +8,8 @@ import pytest
 
 from mindreid.errors import RunError
 from mindreid.retrieval.calibration import calibrate
-from mindreid.retrieval.chance import chance_scores
 from mindreid.retrieval.features import Features
+from mindreid.retrieval.metrics import chance_scores
 from mindreid.retrieval.scoring import score
 from tests.retrieval import plain
 

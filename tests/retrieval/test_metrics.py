@@ -9,7 +9,7 @@ from mindreid.retrieval import pairs, ranking, similarity
 from mindreid.retrieval.calibration import calibrate
 from mindreid.retrieval.choices import METRICS, Expansion, Method, Reranking
 from mindreid.retrieval.features import Features
-from mindreid.retrieval.labels import Labels, Split
+from mindreid.retrieval.labels import Labels, SplitLabels
 from mindreid.retrieval.scoring import score
 from tests.retrieval import plain
 
@@ -52,7 +52,7 @@ def test_a_collapsed_model_scores_chance_or_worse(method, order):
     rng = np.random.default_rng(0)
     identities = order // 4
     vectors = rng.random(2048) * (1 + 1e-7 * rng.normal(size=(50, 2048))[identities])
-    result = score(Features(Split(Labels(identities), None), vectors, None), method)
+    result = score(Features(SplitLabels(Labels(identities), None), vectors, None), method)
     assert result.scores.rank1 <= 0.05  # chance is 0.015
     assert result.scores.mAP <= 0.06  # and 0.04
     assert result.tpr_at_fpr["0.01"] <= 0.04

@@ -5,7 +5,7 @@ import pytest
 
 from mindreid.retrieval.choices import METRICS, Expansion, Method, Reranking
 from mindreid.retrieval.features import Features
-from mindreid.retrieval.labels import Labels, Split
+from mindreid.retrieval.labels import Labels, SplitLabels
 from mindreid.retrieval.neighbours import highest
 from mindreid.retrieval.reranking import Reranked
 from mindreid.retrieval.scoring import score
@@ -52,7 +52,7 @@ def test_query_expansion_equals_a_plain_loop(seed):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("value", [0, 1])
 def test_the_fewest_images_can_be_refined(metric, value):
-    split, vectors = Split(Labels(np.array([7])), Labels(np.array([7, 8]))), np.full((2, 4), value)
+    split, vectors = SplitLabels(Labels(np.array([7])), Labels(np.array([7, 8]))), np.full((2, 4), value)
     result = score(Features(split, vectors[:1], vectors), Method(metric, Expansion(), Reranking()))
     assert (result.scores.mAP, result.intervals) == (0.5, None)  # a tie ranks the wrong image first
 

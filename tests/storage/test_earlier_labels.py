@@ -13,6 +13,7 @@ from mindreid.errors import UserError
 from mindreid.evaluation.held_out import find_held_out
 from mindreid.storage.model import SavedModel, load_model
 from mindreid.training.job import prepare_job
+from mindreid.training.resume import check_continues
 from tests.storage.misread import CASES, STORED, WORDS, deep_picture
 from tests.support import tiny_config
 
@@ -28,7 +29,7 @@ def rows(run):
 
 
 def held_out(run, source, *words):
-    return find_held_out(run, Namespace(data_dir=source, overrides=words)).matching.part
+    return find_held_out(run, Namespace(data_dir=source, overrides=words)).eval_set.dataset
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -38,13 +39,13 @@ def test_it_resumes_twice_with_the_split_and_labels_that_it_had(name, tmp_path):
     for _ in range(2):
         job = prepare_job(tiny_config(*WORDS.get(name, [])), [source], run)
         job.check_data()
-        job.run.check_continues(job.config, job.datasets)
+        check_continues(job.run, job.config, job.datasets)
         job.run.begin(job.config, job.datasets, 1)
         assert (rows(run), job.identities) == (before, model.identities)
         assert job.config.data.deep_images == "full_range"
-        assert job.seen.pictures.tolist() == model.pictures.tolist()
-        assert not any(job.inspections[0].matching.query.sequences)
-        assert ("another spelling" in str(job.inspections[0].matching.caveats)) == (name == "floats")
+        assert job.seen.image_hashes.tolist() == model.image_hashes.tolist()
+        assert not any(job.checks[0].eval_set.query.sequences)
+        assert ("another spelling" in str(job.checks[0].eval_set.caveats)) == (name == "floats")
 
 
 @pytest.mark.parametrize(

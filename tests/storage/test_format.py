@@ -42,7 +42,10 @@ def test_a_model_file_describes_itself_and_follows_the_umask(tmp_path):
     os.umask(before)
     model = load_model(path)
     assert (model.config, model.identities, model.step) == (tiny_config(), ["007", "小白"], 3)
-    assert ({name: x.tolist() for name, x in model.weights.items()}, model.pictures) == ({"w": [3] * 6}, [5])
+    assert ({name: x.tolist() for name, x in model.weights.items()}, model.image_hashes) == (
+        {"w": [3] * 6},
+        [5],
+    )
     assert path.stat().st_mode & 0o777 == 0o640
 
 

@@ -11,7 +11,7 @@ from mindreid.data.pedestrians import draw_in_two_modalities, draw_pedestrians
 from mindreid.device.session import Device
 from mindreid.errors import UserError
 from mindreid.models.weights import arrays_of
-from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
+from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_IMAGES
 from mindreid.storage.model import SavedModel, load_model
 from mindreid.training.finetuning import make_groups
 from mindreid.training.job import prepare_job
@@ -83,7 +83,7 @@ def trained(pedestrians, tmp_path):
     job = prepare_job(config, [pedestrians], tmp_path / "first")
     weights = arrays_of(first_encoder(job, CPU).get_parameters())
     job.run.path.mkdir()
-    SavedModel(weights, config, job.identities, 9, job.seen.pictures).save(job.run.model)
+    SavedModel(weights, config, job.identities, 9, job.seen.image_hashes).save(job.run.model)
     return job.run.path
 
 
@@ -110,7 +110,7 @@ def test_a_run_takes_a_trained_models_network_and_resumes_without_it(trained, tm
     train(job_until(3, "broken"), CPU)
     for name, expected in final_state(tmp_path / "whole").items():
         np.testing.assert_allclose(final_state(tmp_path / "broken")[name], expected, atol=1e-6, err_msg=name)
-    assert len(load_model(tmp_path / "broken").pictures) == len(earlier.pictures) + 5 * 8
+    assert len(load_model(tmp_path / "broken").image_hashes) == len(earlier.image_hashes) + 5 * 8
     line = metrics(tmp_path / "whole")[0]
     terms = line["identity_loss"] + line["triplet_loss"] + 2 * line["pair_loss"] + 3 * line["focal_loss"]
     assert line["loss"] == pytest.approx(terms, rel=1e-5)
@@ -179,5 +179,5 @@ def test_an_imported_transformer_takes_its_own_keys_and_passes_on_its_caveat(ped
     job = prepare_job(make_config(settings), [pedestrians], tmp_path / "run")
     job.check_data()
     assert job.config.model.backbone == "vit_trial"
-    assert UNRECORDED_PICTURES in job.seen.pictures
-    assert UNRECORDED_CAVEAT in job.inspections[0].matching.caveats
+    assert UNRECORDED_IMAGES in job.seen.image_hashes
+    assert UNRECORDED_CAVEAT in job.checks[0].eval_set.caveats

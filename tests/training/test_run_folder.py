@@ -105,9 +105,7 @@ def test_names_that_another_dataset_trains_on_are_labelled(tmp_path):
     cows = [f"cow{number}/{shot}.jpg" for number in range(8) for shot in "ab"]
     second = [*(f"train/{name}" for name in cows), "test/calf/a.jpg", "test/calf/b.jpg"]
     days = [make_tree(tmp_path / "monday", *cows), make_tree(tmp_path / "tuesday", *second)]
-    assert (
-        "Closed-set" in prepare_job(tiny_config(), days, tmp_path / "run").inspections[0].matching.caveats[0]
-    )
+    assert "Closed-set" in prepare_job(tiny_config(), days, tmp_path / "run").checks[0].eval_set.caveats[0]
 
 
 def test_train_and_val_folders_are_used_whole_and_scored(tmp_path):
@@ -115,7 +113,7 @@ def test_train_and_val_folders_are_used_whole_and_scored(tmp_path):
         tmp_path, *(f"{top}/{top}{c}/{s}.jpg" for top in ("train", "val") for c in range(4) for s in "ab")
     )
     job = prepare_job(tiny_config(), [tmp_path], tmp_path / ".run")
-    assert (len(job.identities), len(job.inspections[0].matching.query.identities), job.is_scored) == (
+    assert (len(job.identities), len(job.checks[0].eval_set.query.identities), job.is_scored) == (
         4,
         8,
         True,

@@ -54,9 +54,9 @@ def _exit_code_of(arguments: Namespace) -> int:
         return 128 + signal.SIGINT
 
 
-def main(words: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     try:
-        arguments = parse_arguments(sys.argv[1:] if words is None else words)
+        arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         exit_with_launcher()
         code = _exit_code_of(arguments)
     finally:

@@ -31,6 +31,6 @@ def run(arguments: Namespace) -> None:
     if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
         raise UserError(f"The threshold is kept in {path}, which cannot be written. Calibrate a copy.")
     held_out = find_held_out(arguments.checkpoint, arguments, for_tuning=True)
-    require_enough_pairs(held_out.matching.split, arguments.false_match_rate)
+    require_enough_pairs(held_out.eval_set.split, arguments.false_match_rate)
     if features := held_out.embed(arguments):
         calibrate_and_store(arguments.checkpoint, features, arguments.false_match_rate)

@@ -5,11 +5,11 @@ import logging
 from argparse import Namespace
 
 from mindreid.config import load_config, make_config, parse_overrides
-from mindreid.data.checks import inspect_dataset
 from mindreid.data.faults import refuse_faults
 from mindreid.data.formats import read_dataset
 from mindreid.data.samples import Dataset, cameras_of, identities_of
 from mindreid.data.splits import split_dataset
+from mindreid.evaluation.data_check import check_dataset
 from mindreid.outputs import DATA_JSON
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,11 @@ def _counts(dataset: Dataset) -> dict[str, dict[str, int]]:
 
 
 def run(arguments: Namespace) -> None:
-    words = arguments.overrides
+    overrides = arguments.overrides
     data = (
-        load_config(arguments.config, words) if arguments.config else make_config(parse_overrides(words))
+        load_config(arguments.config, overrides)
+        if arguments.config
+        else make_config(parse_overrides(overrides))
     ).data
     DATA_JSON.claim(arguments.json)
     dataset = split_dataset(read_dataset(arguments.data_dir, data), data)
@@ -44,19 +46,19 @@ def run(arguments: Namespace) -> None:
         log.info("%-12s%12s%12s%12s", name, *(f"{count:,}" for count in row.values()))
 
     scored = bool(dataset.query or dataset.validation)
-    inspection = inspect_dataset(dataset, data, scored, survey=True)
-    notes = inspection.notes + (inspection.matching.caveats if scored else [])
-    protocol = inspection.matching.protocol if scored else None
+    check = check_dataset(dataset, data, scored, survey=True)
+    notes = check.notes + (check.eval_set.caveats if scored else [])
+    protocol = check.eval_set.protocol if scored else None
     log.info("Protocol: %s.", protocol or "none, as nothing is held out")
     for note in notes:
         log.info("Note: %s", note)
     if arguments.json:
         report = counts | {
             "protocol": protocol,
-            "grouped": inspection.grouped,
+            "grouped": check.grouped,
             "notes": notes,
-            "faults": inspection.faults,
+            "faults": check.faults,
         }
         DATA_JSON.write_text(arguments.json, json.dumps(report, indent=2, ensure_ascii=False) + "\n")
-    refuse_faults(inspection.faults)
+    refuse_faults(check.faults)
     log.info("No faults.")

@@ -56,11 +56,9 @@ def run(arguments: Namespace) -> None:
     job = prepare_job(config, [folder / "data"], folder / "run")
 
     untrained = SavedModel(arrays_of(first_encoder(job, device).get_parameters()), config, job.identities, 0)
-    log.info(
-        "Before training: %s", evaluate(Embedder(untrained), job.datasets[0], job.inspections[0].matching)
-    )
+    log.info("Before training: %s", evaluate(Embedder(untrained), job.datasets[0], job.checks[0].eval_set))
     (trained,) = train(job, device)
-    if features := embed_split(Embedder.load(job.run.path), job.datasets[0], job.inspections[0].matching):
+    if features := embed_split(Embedder.load(job.run.path), job.datasets[0], job.checks[0].eval_set):
         calibrate_and_store(job.run.path, features, FALSE_MATCH_RATE)
     export_and_report(load_model(job.run.path), folder / "model")
     log.info("After training, on %d unseen identities: %s", TEST_IDENTITIES, trained)

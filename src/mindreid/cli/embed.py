@@ -15,7 +15,7 @@ from mindreid.evaluation.held_out import (
     start_embedder,
 )
 from mindreid.evaluation.scoring import embed_images, origin_of
-from mindreid.retrieval.sides import Side
+from mindreid.retrieval.features import Side
 from mindreid.storage.features import FEATURES, claim_features, write_features, write_gallery
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def _embed_split(arguments: Namespace) -> None:
     if arguments.modality:
         raise UserError("--modality is for --images. A dataset gives each image's own.")
     held_out = find_held_out(arguments.checkpoint, arguments)
-    split = held_out.matching.split
+    split = held_out.eval_set.split
     claim_features(arguments.output, len(split.query) + len(split.gallery or ()))
     if features := held_out.embed(arguments, arguments.flip):
         write_features(arguments.output, features)

@@ -12,7 +12,7 @@ from mindreid.retrieval.scoring import score
 from mindreid.storage.features import read_features
 
 if TYPE_CHECKING:
-    from mindreid.evaluation.held_out import HeldOut
+    from mindreid.evaluation.held_out import EvalJob
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def _method(arguments: Namespace) -> Method:
     )
 
 
-def prepare(arguments: Namespace) -> "HeldOut":
+def prepare(arguments: Namespace) -> "EvalJob":
     """All the checks for scoring a model, which a launcher makes once before its ranks start."""
     from mindreid.evaluation.held_out import find_held_out
 

@@ -31,7 +31,7 @@ def _source(arguments: Namespace) -> Source | None:
             raise UserError(f"--{flag} is for --source {' or '.join(sources)}. Leave it out.")
     if arguments.source == "imagenet":
         if arguments.overrides:
-            raise UserError("ImageNet weights have no recipe. Give key=value words when you train.")
+            raise UserError("ImageNet weights have no recipe. Give key=value overrides when you train.")
         return None
     if arguments.source == "fastreid":
         return fastreid_source(arguments.source_config)

@@ -35,7 +35,7 @@ def _check_and_find_logs(command: Namespace, cluster: Cluster) -> Path:
 
 
 def run(arguments: Namespace) -> int:
-    command = parse_arguments(arguments.words)
+    command = parse_arguments(arguments.argv)
     if command.command == "launch":
         raise UserError("Give the command to launch, such as train, and 'launch' only once.")
     cluster, target = ONE_RANK, getattr(command, "device_target", None)
@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> int:
     logging.getLogger("mindreid").setLevel(logging.ERROR)  # the ranks will say the same again
     logs = _check_and_find_logs(command, cluster)
     supervisor = Supervisor(cluster, logs, "" if command.command == "train" else f"{command.command}_")
-    status = supervisor.run(["-m", "mindreid", *arguments.words], on_cpu=target == "CPU")
+    status = supervisor.run(["-m", "mindreid", *arguments.argv], on_cpu=target == "CPU")
     if status == 128 + signal.SIGKILL and command.command == "train":
         show_error(killed_rank_advice(load_config(command.config, command.overrides), cluster.size, target))
     return status

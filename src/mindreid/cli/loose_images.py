@@ -32,8 +32,8 @@ def find_images(sources: Sequence[Path], skip_unreadable: bool = False) -> Label
         paths += [str(folder / name) for name in names]
     readable, faults = set(), []
     for folder, names in by_folder.items():
-        facts, unreadable = examine_files(folder, names)
-        readable |= {str(folder / name) for name in facts}
+        infos, unreadable = examine_files(folder, names)
+        readable |= {str(folder / name) for name in infos}
         faults += unreadable
     if not (skip_unreadable and readable):
         refuse_faults(faults)

@@ -15,9 +15,8 @@ from mindreid.evaluation.held_out import RESIZING_KEYS, RUNNING_KEYS, running_co
 from mindreid.evaluation.scoring import embed_images, origin_of
 from mindreid.outputs import SEARCH_JSON
 from mindreid.reporting.sheet import SHEET, check_sheet, write_sheet
-from mindreid.retrieval.features import Origin
-from mindreid.retrieval.search import search
-from mindreid.retrieval.sides import Side
+from mindreid.retrieval.features import Origin, Side
+from mindreid.retrieval.neighbours import search
 from mindreid.storage.card import ModelCard
 from mindreid.storage.features import read_gallery, read_origin
 

@@ -1,4 +1,4 @@
-"""YAML recipes and `key=value` words in, one validated `Config` out."""
+"""YAML recipes and `key=value` overrides in, one validated `Config` out."""
 
 import difflib
 import json
@@ -81,12 +81,12 @@ def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     return values
 
 
-def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
+def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for word in words:
-        key, equals, text = word.partition("=")
+    for override in overrides:
+        key, equals, text = override.partition("=")
         if not (key and equals and text):
-            raise UserError(f"Expected key=value, such as optimizer.lr=3e-4, but got '{word}'.")
+            raise UserError(f"Expected key=value, such as optimizer.lr=3e-4, but got '{override}'.")
         is_pattern = key.strip().lower() in _PATTERN_KEYS and text[0] not in "['\"" and text != "null"
         values |= _flatten(
             key, text if is_pattern else parse_yaml(text, _RecipeLoader, f"The value of {key}")
@@ -133,7 +133,7 @@ def make_config(values: Mapping[str, Any]) -> Config:
 
 
 def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
-    """Reads a recipe, by its path or a shipped one's name, then applies `key=value` words."""
+    """Reads a recipe, by its path or a shipped one's name, then applies `key=value` overrides."""
     return make_config(_read_recipe(find_recipe(path)) | parse_overrides(overrides))
 
 

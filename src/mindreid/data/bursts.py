@@ -8,7 +8,7 @@ import numpy as np
 
 from mindreid.config.data import DataConfig
 from mindreid.data.hashing import distances
-from mindreid.data.image_info import Facts, perceptual_hashes
+from mindreid.data.image_info import ImageInfo, perceptual_hashes
 from mindreid.data.images import Crop
 from mindreid.data.likeness import are_copies, are_near_duplicates, confirmed
 from mindreid.data.samples import Sample, cameras_of
@@ -23,25 +23,25 @@ _BLOCK = 1024  # and in a large identity, among the last one or two thousand
 _MOST_PHOTOS_A_SECOND = 30
 
 
-def stopped_clocks(samples: Sequence[Sample], facts: Mapping[str, Facts]) -> set[int]:
+def stopped_clocks(samples: Sequence[Sample], infos: Mapping[str, ImageInfo]) -> set[int]:
     """Times that too many photos, of several individuals, share to be true."""
     paths, names = defaultdict(set), defaultdict(set)
     for sample in samples:
-        if (image := facts.get(sample.path)) and image.taken is not None:
+        if (image := infos.get(sample.path)) and image.taken is not None:
             paths[image.taken].add(sample.path)
             names[image.taken].add(sample.identity)
     return {time for time in paths if len(paths[time]) > _MOST_PHOTOS_A_SECOND and len(names[time]) > 1}
 
 
-def moments_apart(samples: Sequence[Sample], facts: Mapping[str, Facts], seconds: int) -> list[Pair]:
+def moments_apart(samples: Sequence[Sample], infos: Mapping[str, ImageInfo], seconds: int) -> list[Pair]:
     """Each photo with the next of its individual. Two cameras at one moment are two views, not a burst."""
     if not seconds:
         return []
-    untimed = {None, *stopped_clocks(samples, facts)}
+    untimed = {None, *stopped_clocks(samples, infos)}
     timed = sorted(
         ((sample.identity, sample.camera, sample.modality), image.taken or 0, row)
         for row, sample in enumerate(samples)
-        if (image := facts.get(sample.path)) and image.taken not in untimed
+        if (image := infos.get(sample.path)) and image.taken not in untimed
     )
     return [
         (row, next_row)
@@ -79,7 +79,11 @@ class Bursts:
     """Joins the samples of one identity by their own sequences, their times and their looks."""
 
     def __init__(
-        self, samples: Sequence[Sample], crops: Sequence[Crop], facts: Mapping[str, Facts], data: DataConfig
+        self,
+        samples: Sequence[Sample],
+        crops: Sequence[Crop],
+        infos: Mapping[str, ImageInfo],
+        data: DataConfig,
     ) -> None:
         firsts: dict[tuple[str, str], int] = {}
         given = [
@@ -88,13 +92,13 @@ class Bursts:
             if sample.sequence
         ]
         groups = _joined(len(samples), given)
-        timed = moments_apart(samples, facts, data.burst_seconds)
+        timed = moments_apart(samples, infos, data.burst_seconds)
         self.timed = [(one, other) for one, other in timed if groups[one] != groups[other]]
         self.alike: list[Pair] = []
         across: list[Pair] = []
         if data.near_duplicates:
             groups = _joined(len(samples), given + self.timed)
-            candidates = list(_lookalikes(samples, perceptual_hashes(samples, facts), groups))
+            candidates = list(_lookalikes(samples, perceptual_hashes(samples, infos), groups))
             for one, other in confirmed(crops, candidates, are_near_duplicates):
                 cameras = cameras_of((samples[one], samples[other]))
                 (self.alike if len(cameras) < 2 else across).append((one, other))

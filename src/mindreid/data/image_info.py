@@ -28,7 +28,7 @@ _LEAST_SIDE = 8  # a smaller image is too plain to be recognised
 _NO_HASH = "00" * HASH_BYTES
 
 
-class Facts(NamedTuple):
+class ImageInfo(NamedTuple):
     stamp: str
     digest: str  # of the file's bytes
     width: int
@@ -54,8 +54,8 @@ def _thumbnail(part: Image.Image) -> bytes:
     ).tobytes()
 
 
-def _examine(path: str, boxes: list[Box | None]) -> tuple[Facts, bytes] | str:
-    """The facts, still without hashes, and the boxes' thumbnails. Or the fault."""
+def _examine(path: str, boxes: list[Box | None]) -> tuple[ImageInfo, bytes] | str:
+    """The image info, still without hashes, and the boxes' thumbnails. Or the fault."""
     stamp = stamp_of(path)
     try:
         size, taken, parts = preview(path, boxes, SIDE, grey=True)
@@ -65,14 +65,14 @@ def _examine(path: str, boxes: list[Box | None]) -> tuple[Facts, bytes] | str:
         return str(error)
     except OSError as error:
         return f"{path} cannot be read: {error.strerror}."
-    return Facts(stamp, digest, *size, taken, {}), b"".join(map(_thumbnail, parts))
+    return ImageInfo(stamp, digest, *size, taken, {}), b"".join(map(_thumbnail, parts))
 
 
-def _decode_all(root: Path, boxes: Mapping[str, list[Box | None]]) -> tuple[dict[str, Facts], list[str]]:
-    def examine(task: list[str]) -> list[tuple[str, tuple[Facts, bytes] | str]]:
+def _decode_all(root: Path, boxes: Mapping[str, list[Box | None]]) -> tuple[dict[str, ImageInfo], list[str]]:
+    def examine(task: list[str]) -> list[tuple[str, tuple[ImageInfo, bytes] | str]]:
         return [(path, _examine(os.path.join(root, path), boxes[path])) for path in task]  # noqa: PTH118
 
-    paths, facts, thumbnails = list(boxes), {}, bytearray()
+    paths, infos, thumbnails = list(boxes), {}, bytearray()
     faults: list[str] = []
     tasks = (paths[first : first + _FILES_A_TASK] for first in range(0, len(paths), _FILES_A_TASK))
     with tqdm(
@@ -83,21 +83,21 @@ def _decode_all(root: Path, boxes: Mapping[str, list[Box | None]]) -> tuple[dict
                 if isinstance(result, str):
                     faults.append(Unreadable(result))
                 else:
-                    facts[path] = result[0]
+                    infos[path] = result[0]
                     thumbnails += result[1]
             bar.update(len(results))
     hashes = iter(hash_thumbnails(np.frombuffer(thumbnails, np.uint8).reshape(-1, SIDE, SIDE)))
-    for path, image in facts.items():
+    for path, image in infos.items():
         image.hashes.update({str(box): next(hashes).tobytes().hex() for box in boxes[path]})
-    return facts, faults
+    return infos, faults
 
 
-def examine_files(root: Path, images: Iterable[str | Sample]) -> tuple[dict[str, Facts], list[str]]:
-    """The facts of each readable file by its path from `root`, and the faults of the others."""
+def examine_files(root: Path, images: Iterable[str | Sample]) -> tuple[dict[str, ImageInfo], list[str]]:
+    """The image info of each readable file by its path from `root`, and the faults of the others."""
     name = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:24]
     memory, remembered = user_cache_path("mindreid") / f"images-2-{name}.json", {}
     with suppress(AttributeError, OSError, TypeError, ValueError):
-        remembered = {path: Facts(*row) for path, row in json.loads(memory.read_bytes()).items()}
+        remembered = {path: ImageInfo(*row) for path, row in json.loads(memory.read_bytes()).items()}
     wanted: dict[str, list[Box | None]] = {}
     for image in images:
         path, box = (image, None) if isinstance(image, str) else (image.path, image.box)
@@ -122,14 +122,14 @@ def examine_files(root: Path, images: Iterable[str | Sample]) -> tuple[dict[str,
     return current | decoded, faults
 
 
-def byte_hashes(samples: Iterable[Sample], facts: Mapping[str, Facts]) -> np.ndarray:
+def byte_hashes(samples: Iterable[Sample], infos: Mapping[str, ImageInfo]) -> np.ndarray:
     """A 64-bit hash of each sample's bytes and box. The path stands in for bytes that were not read."""
-    keys = (f"{facts[s.path].digest if s.path in facts else s.path} {s.box}" for s in samples)
+    keys = (f"{infos[s.path].digest if s.path in infos else s.path} {s.box}" for s in samples)
     digests = (hashlib.sha256(key.encode(errors="surrogateescape")).digest()[:8] for key in keys)
     return np.frombuffer(b"".join(digests), "<i8")
 
 
-def perceptual_hashes(samples: Iterable[Sample], facts: Mapping[str, Facts]) -> np.ndarray:
+def perceptual_hashes(samples: Iterable[Sample], infos: Mapping[str, ImageInfo]) -> np.ndarray:
     """A row for each sample, of zeros for one that was not read."""
-    rows = (facts[s.path].hashes.get(str(s.box), _NO_HASH) if s.path in facts else _NO_HASH for s in samples)
+    rows = (infos[s.path].hashes.get(str(s.box), _NO_HASH) if s.path in infos else _NO_HASH for s in samples)
     return np.frombuffer(bytes.fromhex("".join(rows)), np.uint8).reshape(-1, HASH_BYTES)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mindreid.config.data import DataConfig
 from mindreid.data.hashing import as_keys, nearest
-from mindreid.data.image_info import Facts, byte_hashes, examine_files, perceptual_hashes
+from mindreid.data.image_info import ImageInfo, byte_hashes, examine_files, perceptual_hashes
 from mindreid.data.likeness import are_copies, confirmed
 from mindreid.data.samples import Dataset, Sample, identities_of
 
@@ -24,39 +24,42 @@ class Examined:
 
     dataset: Dataset
     samples: list[Sample]
-    facts: Mapping[str, Facts]
+    infos: Mapping[str, ImageInfo]
 
     @property
-    def pictures(self) -> np.ndarray:
-        return byte_hashes(self.samples, self.facts)
+    def image_hashes(self) -> np.ndarray:
+        return byte_hashes(self.samples, self.infos)
 
     @property
-    def hashes(self) -> np.ndarray:
-        return perceptual_hashes(self.samples, self.facts)
+    def perceptual_hashes(self) -> np.ndarray:
+        return perceptual_hashes(self.samples, self.infos)
 
-    def among(self, pictures: np.ndarray) -> np.ndarray:
-        """Which samples are any of `pictures`, or a box in one."""
-        frames = byte_hashes((sample._replace(box=None) for sample in self.samples), self.facts)
-        return np.isin(self.pictures, pictures) | np.isin(frames, pictures)
+    def among(self, image_hashes: np.ndarray) -> np.ndarray:
+        """Which samples are any of `image_hashes`, or a box in one."""
+        frames = byte_hashes((sample._replace(box=None) for sample in self.samples), self.infos)
+        return np.isin(self.image_hashes, image_hashes) | np.isin(frames, image_hashes)
 
     def copies_of(self, known: "Examined") -> Iterator[tuple[Sample, Sample]]:
         """Each sample that is one of `known` saved again, with that one."""
         crops = self.dataset.crops(self.samples) + known.dataset.crops(known.samples)
         samples, count = self.samples + known.samples, len(self.samples)
-        pairs = [(row, count + other) for row, other in nearest(self.hashes, known.hashes, _MOST_BITS)]
+        pairs = [
+            (row, count + other)
+            for row, other in nearest(self.perceptual_hashes, known.perceptual_hashes, _MOST_BITS)
+        ]
         return ((samples[row], samples[other]) for row, other in confirmed(crops, pairs, are_copies))
 
 
-def repeats(dataset: Dataset, facts: Mapping[str, Facts]) -> tuple[list[str], list[str]]:
+def repeats(dataset: Dataset, infos: Mapping[str, ImageInfo]) -> tuple[list[str], list[str]]:
     """Files and sequences on two sides of a split, and files with two identities."""
     leaks, conflicts, crossing = [], [], {}
-    pictures: dict[object, tuple[str, Sample]] = {}
+    firsts: dict[object, tuple[str, Sample]] = {}
     sequences: dict[object, str] = {}
     for split, samples in dataset.splits():
         side = SIDES[split]
         for sample in samples:
-            picture = (facts[sample.path].digest if sample.path in facts else sample.path, sample.box)
-            first_side, first = pictures.setdefault(picture, (side, sample))
+            image = (infos[sample.path].digest if sample.path in infos else sample.path, sample.box)
+            first_side, first = firsts.setdefault(image, (side, sample))
             if first_side != side:
                 leaks.append(f"{first.path} in {first_side} and {sample.path} in {side} are the same image.")
             elif first.identity != sample.identity:
@@ -67,7 +70,7 @@ def repeats(dataset: Dataset, facts: Mapping[str, Facts]) -> tuple[list[str], li
     return leaks + list(crossing.values()), conflicts
 
 
-def copies_across(dataset: Dataset, facts: Mapping[str, Facts]) -> Iterator[str]:
+def copies_across(dataset: Dataset, infos: Mapping[str, ImageInfo]) -> Iterator[str]:
     """Pictures on two sides of a split in other bytes, which `repeats` does not see."""
     sides = {
         "training": dataset.train,
@@ -75,8 +78,8 @@ def copies_across(dataset: Dataset, facts: Mapping[str, Facts]) -> Iterator[str]
         "test": dataset.query + dataset.gallery,
     }
     for (earlier, known), (later, own) in combinations(sides.items(), 2):
-        for copy, first in Examined(dataset, own, facts).copies_of(Examined(dataset, known, facts)):
-            if (facts[copy.path].digest, copy.box) != (facts[first.path].digest, first.box):
+        for copy, first in Examined(dataset, own, infos).copies_of(Examined(dataset, known, infos)):
+            if (infos[copy.path].digest, copy.box) != (infos[first.path].digest, first.box):
                 yield f"{first.path} in {earlier} and {copy.path} in {later} are the same image, saved again."
 
 
@@ -84,7 +87,7 @@ def leaks_between(sides: Sequence[tuple[Examined, Examined]], data: DataConfig) 
     """Images that one dataset holds out and another trains on. Each has its training side first."""
     faults = []
     for (known, _), (_, own) in permutations(sides, 2):
-        found = list(compress(own.samples, own.among(known.pictures)))
+        found = list(compress(own.samples, own.among(known.image_hashes)))
         found += [copy for copy, _ in own.copies_of(known)] if data.near_duplicates else []
         faults += [
             f"{own.dataset.root / sample.path} is held out, "
@@ -94,31 +97,31 @@ def leaks_between(sides: Sequence[tuple[Examined, Examined]], data: DataConfig) 
     return faults
 
 
-def trained_here(dataset: Dataset, pictures: np.ndarray) -> Examined:
+def trained_here(dataset: Dataset, image_hashes: np.ndarray) -> Examined:
     """The samples of the dataset's training split whose files a model recorded."""
-    facts = examine_files(dataset.root, dataset.train)[0]
-    is_trained = Examined(dataset, dataset.train, facts).among(pictures)
-    return Examined(dataset, list(compress(dataset.train, is_trained)), facts)
+    infos = examine_files(dataset.root, dataset.train)[0]
+    is_trained = Examined(dataset, dataset.train, infos).among(image_hashes)
+    return Examined(dataset, list(compress(dataset.train, is_trained)), infos)
 
 
-def trained_names(dataset: Dataset, names: list[str], pictures: np.ndarray) -> list[str]:
+def trained_names(dataset: Dataset, names: list[str], image_hashes: np.ndarray) -> list[str]:
     """A model's identities. Its files tell which those are, if it stored a name that was decoded wrongly."""
     if dataset.query or all(map(str.isascii, set(names).difference(identities_of(dataset.train)))):
         return names
-    return names + sorted(set(identities_of(trained_here(dataset, pictures).samples)).difference(names))
+    return names + sorted(set(identities_of(trained_here(dataset, image_hashes).samples)).difference(names))
 
 
 def seen_by_model(
-    held_out: Examined, pictures: np.ndarray, hashes: np.ndarray, data: DataConfig
+    held_out: Examined, image_hashes: np.ndarray, hashes: np.ndarray, data: DataConfig
 ) -> list[str]:
     """The paths of the samples that a model trained on, by its record of their bytes and their hashes."""
-    seen = list(compress(held_out.samples, held_out.among(pictures)))
-    if data.near_duplicates and len(pictures):
-        own = held_out.hashes
+    seen = list(compress(held_out.samples, held_out.among(image_hashes)))
+    if data.near_duplicates and len(image_hashes):
+        own = held_out.perceptual_hashes
         if not held_out.dataset.published or nearest(own, hashes, _MOST_BITS_ALONE):
             # Where the training images are at hand, their pixels decide.
-            here = trained_here(held_out.dataset, pictures)
+            here = trained_here(held_out.dataset, image_hashes)
             seen += [copy for copy, _ in held_out.copies_of(here)]
-            absent = hashes[~np.isin(as_keys(hashes), as_keys(here.hashes))]
+            absent = hashes[~np.isin(as_keys(hashes), as_keys(here.perceptual_hashes))]
             seen += [held_out.samples[row] for row, _ in nearest(own, absent, _MOST_BITS_ALONE)]
     return [sample.path for sample in dict.fromkeys(seen)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mindreid.data.images import Box, Crop
+from mindreid.names import usual_spellings
 
 MODALITIES = ("visible", "infrared")
 
@@ -61,6 +62,12 @@ class Dataset:
     def splits(self) -> Iterator[tuple[str, list[Sample]]]:
         for name in ("train", "validation", "query", "gallery"):
             yield name, getattr(self, name)
+
+    def spellings(self) -> Iterator[str]:
+        """Yields every identity, in each spelling under which a model may have trained on it."""
+        names = identities_of(sample for _, samples in self.splits() for sample in samples)
+        yield from (*names, *self.respelt)
+        yield from (other for name in names for other in usual_spellings(name))
 
     def describe(self) -> str:
         parts = [

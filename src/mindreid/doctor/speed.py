@@ -13,7 +13,7 @@ _SETTLING_STEPS, _IMAGES = 5, 32
 
 
 def settings_to_time(device: Device) -> dict[str, dict[str, Any]]:
-    """By the words that a user would type."""
+    """By the overrides that a user would type."""
     choices: list[tuple[str, Any]] = []
     if device.ranks.size > 1:
         choices.append(("parallel.global_backbone_statistics", False))

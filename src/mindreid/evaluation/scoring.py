@@ -8,17 +8,16 @@ from tqdm import tqdm
 
 from mindreid.config.data import DataConfig
 from mindreid.data.images import Crop
-from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset
 from mindreid.data.splits import scored_part
 from mindreid.device.ranks import ALONE, Ranks
 from mindreid.embedding.embedder import Embedder, Modality
 from mindreid.errors import RunError
+from mindreid.evaluation.eval_set import EvalSet
 from mindreid.retrieval.choices import PLAIN, Method
-from mindreid.retrieval.features import Features, Origin
+from mindreid.retrieval.features import Features, Origin, pool_tracklets
 from mindreid.retrieval.result import Evaluation
 from mindreid.retrieval.scoring import score
-from mindreid.retrieval.tracklets import pool_tracklets
 from mindreid.storage.card import ModelCard
 
 __all__ = ["Evaluation", "embed_images", "embed_split", "evaluate", "origin_of"]
@@ -45,10 +44,10 @@ def embed_images(embedder: Embedder, crops: Sequence[Crop], modality: Modality, 
 
 
 def embed_split(
-    embedder: Embedder, dataset: Dataset, matching: Matching, ranks: Ranks = ALONE, flip: bool = False
+    embedder: Embedder, dataset: Dataset, eval_set: EvalSet, ranks: Ranks = ALONE, flip: bool = False
 ) -> Features | None:
     """Each rank embeds its share of the held-out images. Rank 0 returns them all."""
-    name, part = scored_part(dataset, embedder.config.data)[0], matching.part
+    name, part = scored_part(dataset, embedder.config.data)[0], eval_set.dataset
     samples, queries = part.query + part.gallery, len(part.query)
     own = samples[ranks.share(len(samples))]
     vectors = embed_images(embedder, part.crops(own), [sample.modality for sample in own], flip)
@@ -60,18 +59,18 @@ def embed_split(
         return None
     origin = origin_of(embedder.card, embedder.config.data, flip)
     gallery = vectors[queries:] if part.gallery else None
-    features = Features(replace(matching.split, name=name), vectors[:queries], gallery, origin)
+    features = Features(replace(eval_set.split, name=name), vectors[:queries], gallery, origin)
     return pool_tracklets(features, [each.sequence for each in samples]) if dataset.by_tracklet else features
 
 
 def evaluate(
     embedder: Embedder,
     dataset: Dataset,
-    matching: Matching,
+    eval_set: EvalSet,
     ranks: Ranks = ALONE,
     method: Method = PLAIN,
     flip: bool = False,
 ) -> Evaluation | None:
     """Rank 0 returns the result."""
-    features = embed_split(embedder, dataset, matching, ranks, flip)
+    features = embed_split(embedder, dataset, eval_set, ranks, flip)
     return None if features is None else score(features, method)

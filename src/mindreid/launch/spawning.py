@@ -39,7 +39,7 @@ def _adopt_orphans() -> None:
         raise UserError("Several ranks need Linux 3.4 or later.")
 
 
-def _run_msrun(cluster: Cluster, words: Sequence[str], environment: dict[str, str], bind_cores: bool) -> None:
+def _run_msrun(cluster: Cluster, argv: Sequence[str], environment: dict[str, str], bind_cores: bool) -> None:
     _adopt_orphans()
     options = {
         "worker_num": cluster.size,
@@ -62,7 +62,7 @@ def _run_msrun(cluster: Cluster, words: Sequence[str], environment: dict[str, st
     ]
     environment = _DEFAULTS | hccl_variables(cluster) | {"MS_WORKER_IP": cluster.own_address()} | environment
     environment["MINDREID_PLACES"] = " ".join(f"{rank}:{cluster.devices[rank]}" for rank in cluster.ranks)
-    result = subprocess.run([*command, *words], env=environment, capture_output=True, start_new_session=True)
+    result = subprocess.run([*command, *argv], env=environment, capture_output=True, start_new_session=True)
     if result.returncode:
         raise RunError(f"msrun could not start the ranks:\n{result.stderr.decode(errors='replace')[-2000:]}")
 
@@ -87,8 +87,8 @@ def process_names(cluster: Cluster) -> list[str]:
     return [*names, SCHEDULER] if cluster.size > 1 and cluster.node_rank == 0 else names
 
 
-def spawn(cluster: Cluster, words: Sequence[str], log_prefix: str, on_cpu: bool) -> dict[str, int]:
-    """Runs `python *words` for each rank. Returns their ids by name; each logs to `log_prefix`NAME.log."""
+def spawn(cluster: Cluster, argv: Sequence[str], log_prefix: str, on_cpu: bool) -> dict[str, int]:
+    """Runs `python *argv` for each rank. Returns their ids by name; each logs to `log_prefix`NAME.log."""
     with tempfile.TemporaryDirectory() as pids:
         # A platform's own rank table would otherwise turn each rank into part of another job.
         environment = {name: os.environ[name] for name in os.environ.keys() - RANK_TABLE_VARIABLES} | {
@@ -100,8 +100,8 @@ def spawn(cluster: Cluster, words: Sequence[str], log_prefix: str, on_cpu: bool)
             LIFELINE: str(os.getpid()),
         }
         if cluster.size > 1:
-            _run_msrun(cluster, words, environment, bind_cores=not on_cpu and bool(shutil.which("npu-smi")))
+            _run_msrun(cluster, argv, environment, bind_cores=not on_cpu and bool(shutil.which("npu-smi")))
         else:
             card = {"DEVICE_ID": str(cluster.devices[0])} if cluster.rank_table else {}
-            os.posix_spawn(_SHIM, [str(_SHIM), *words], environment | card | {"RANK_ID": "0"}, setpgroup=0)
+            os.posix_spawn(_SHIM, [str(_SHIM), *argv], environment | card | {"RANK_ID": "0"}, setpgroup=0)
         return _read_pids(Path(pids), process_names(cluster))

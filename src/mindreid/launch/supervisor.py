@@ -106,13 +106,13 @@ class Supervisor:
         )
         return status
 
-    def run(self, words: Sequence[str], on_cpu: bool = False) -> int:
-        """Runs `python *words` on each of this node's ranks, and returns the job's status."""
+    def run(self, argv: Sequence[str], on_cpu: bool = False) -> int:
+        """Runs `python *argv` on each of this node's ranks, and returns the job's status."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's wish stands
                 signal.signal(number, lambda number, frame: self._signals.append(number))
         try:
-            self._wait(spawn(self._cluster, words, self._prefix, on_cpu))
+            self._wait(spawn(self._cluster, argv, self._prefix, on_cpu))
         finally:
             _kill_descendants()
             self._show_news()

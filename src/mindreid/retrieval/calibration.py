@@ -4,19 +4,19 @@ import numpy as np
 
 from mindreid.errors import RunError, UserError
 from mindreid.retrieval.features import Features
-from mindreid.retrieval.labels import Split
+from mindreid.retrieval.labels import SplitLabels
 from mindreid.retrieval.protocols import Matches, Protocol
 from mindreid.retrieval.scoring import rank
 
 _FEWEST_FALSE_MATCHES = 10  # with fewer, the threshold rests on one or two odd pairs
 
 
-def _every_pair(split: Split) -> Protocol:
+def _every_pair(split: SplitLabels) -> Protocol:
     """Drawn galleries would count some pairs ten times, and others never."""
     return Protocol(split, "no-cameras" if split.protocol == "no-cameras" else "standard")
 
 
-def require_enough_pairs(split: Split, rate: float) -> None:
+def require_enough_pairs(split: SplitLabels, rate: float) -> None:
     protocol = _every_pair(split)
     matches = Matches(protocol, protocol.trials[0])
     pairs = len(matches) * len(matches.identities) - matches.most_positives

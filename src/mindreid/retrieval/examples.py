@@ -12,10 +12,10 @@ from mindreid.retrieval.similarity import Similarities
 _QUERIES, _MATCHES = 4, 10
 
 
-def _choose(precision: np.ndarray, identities: np.ndarray) -> dict[str, list[int]]:
+def _choose(ap: np.ndarray, identities: np.ndarray) -> dict[str, list[int]]:
     """By AP. No query appears twice, nor any identity twice in a group."""
-    scored = np.flatnonzero(~np.isnan(precision))
-    order = scored[np.argsort(-precision[scored], kind="stable")]
+    scored = np.flatnonzero(~np.isnan(ap))
+    order = scored[np.argsort(-ap[scored], kind="stable")]
     from_middle = order[np.argsort(np.abs(np.arange(len(order)) - len(order) // 2), kind="stable")]
     groups: dict[str, list[int]] = {}
     taken: set[int] = set()

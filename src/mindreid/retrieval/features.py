@@ -1,12 +1,14 @@
 """A split's embeddings, and where they came from."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from mindreid.errors import UserError, some_of
-from mindreid.retrieval.labels import Rows, Split
+from mindreid.retrieval.labels import Labels, Rows, SplitLabels
 
 _CHECKED_AT_ONCE = 2**22
 
@@ -19,6 +21,13 @@ class Origin:
     step: int | None = None
     resizing: str | None = None
     flip: bool = False
+
+
+class Side(NamedTuple):
+    """The queries or the gallery."""
+
+    vectors: np.ndarray
+    labels: Labels
 
 
 def as_vectors(values: np.ndarray, name: str) -> np.ndarray:
@@ -39,7 +48,7 @@ def as_vectors(values: np.ndarray, name: str) -> np.ndarray:
 
 @dataclass
 class Features:
-    split: Split
+    split: SplitLabels
     query: np.ndarray
     gallery: np.ndarray | None
     origin: Origin = Origin()
@@ -68,3 +77,25 @@ class Features:
         if isinstance(rows, slice):
             return self.gallery if rows.start and self.gallery is not None else self.query
         return self._both[rows]
+
+
+def _pooled(vectors: np.ndarray, labels: Labels, tracklets: Sequence[str]) -> tuple[np.ndarray, Labels]:
+    names = np.array(tracklets)
+    starts = np.flatnonzero(np.r_[True, names[1:] != names[:-1]])
+    sums = np.add.reduceat(vectors, starts)
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12), labels[starts]
+
+
+def pool_tracklets(features: Features, tracklets: Sequence[str]) -> Features:
+    """`tracklets` names each query's and then each gallery image's, whose frames lie together.
+
+    A tracklet keeps the labels of its first frame.
+    """
+    split, queries = features.split, len(features.query)
+    query, query_labels = _pooled(features.query, split.query, tracklets[:queries])
+    gallery, gallery_labels = None, None
+    if features.gallery is not None and split.gallery is not None:
+        gallery, gallery_labels = _pooled(features.gallery, split.gallery, tracklets[queries:])
+    caveats = [*split.caveats, "Each query and gallery item is a tracklet: the mean of its frames."]
+    split = replace(split, query=query_labels, gallery=gallery_labels, caveats=caveats)
+    return replace(features, split=split, query=query, gallery=gallery)

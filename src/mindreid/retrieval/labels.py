@@ -15,7 +15,7 @@ class Labels:
     identities: np.ndarray
     cameras: np.ndarray | None = None
     sequences: np.ndarray | None = None
-    pictures: np.ndarray | None = None  # equal for copies of one image
+    image_ids: np.ndarray | None = None  # equal for copies of one image
     paths: np.ndarray | None = None
     boxes: np.ndarray | None = None  # [N, 4], and zeros for a whole image
     draws: np.ndarray | None = None  # [N, draws]: its place in each of SYSU-MM01's official orders
@@ -42,7 +42,7 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Split:
+class SplitLabels:
     query: Labels
     gallery: Labels | None  # without one, each query is matched against the others
     protocol: str = "standard"

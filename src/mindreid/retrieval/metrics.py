@@ -1,12 +1,16 @@
 """From each query's outcome to the figures of a split."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _RESAMPLES = 2000
 _SHORTEST_CMC = 50
+_NEGLIGIBLE = 25  # the tail of a distribution is dropped where it has fallen by e to this power
 _NAMES = {"rank1": "rank-1", "rank5": "rank-5", "rank10": "rank-10", "mAP": "mAP", "mINP": "mINP"}
 
 
@@ -14,8 +18,8 @@ class Outcomes(NamedTuple):
     """A row for each query with a positive, in each draw."""
 
     first: np.ndarray  # the rank of the first positive, from 1
-    precision: np.ndarray  # AP
-    penalty: np.ndarray  # INP
+    ap: np.ndarray  # average precision
+    inp: np.ndarray  # inverse negative penalty
     identities: np.ndarray
     cameras: np.ndarray
 
@@ -38,11 +42,9 @@ class Scores:
         cls, outcomes: Outcomes, queries: int, draws: int = 1, chance: dict[str, float] | None = None
     ) -> "Scores":
         rank1, rank5, rank10 = (float(np.mean(outcomes.first <= k)) for k in (1, 5, 10))
-        precision, penalty = float(outcomes.precision.mean()), float(outcomes.penalty.mean())
+        ap, inp = float(outcomes.ap.mean()), float(outcomes.inp.mean())
         scored = len(outcomes.first)
-        return cls(
-            rank1, rank5, rank10, precision, penalty, scored // draws, (queries - scored) // draws, chance
-        )
+        return cls(rank1, rank5, rank10, ap, inp, scored // draws, (queries - scored) // draws, chance)
 
     def __str__(self) -> str:
         text = "  ".join(f"{name} {getattr(self, key):.2%}" for key, name in _NAMES.items())
@@ -60,7 +62,7 @@ def cmc(outcomes: Outcomes) -> list[float]:
 def _sums(groups: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     """The groups' names, and [groups, 3]: their queries, first-rank hits and summed AP."""
     names, group = np.unique(groups, return_inverse=True)
-    columns = (np.ones(len(group)), outcomes.first == 1, outcomes.precision)
+    columns = (np.ones(len(group)), outcomes.first == 1, outcomes.ap)
     return names, np.stack([np.bincount(group, column) for column in columns], 1)
 
 
@@ -73,8 +75,8 @@ def intervals(outcomes: Outcomes) -> dict[str, list[float]] | None:
     repeats = (np.bincount(generator.randint(count, size=count), minlength=count) for _ in range(_RESAMPLES))
     columns = np.ascontiguousarray(sums.T)
     totals = np.array([(columns * times).sum(1) for times in repeats])
-    rank1, precision = np.quantile(totals[:, 1:] / totals[:, :1], [0.025, 0.975], axis=0).T.tolist()
-    return {"rank1": rank1, "mAP": precision}
+    rank1, ap = np.quantile(totals[:, 1:] / totals[:, :1], [0.025, 0.975], axis=0).T.tolist()
+    return {"rank1": rank1, "mAP": ap}
 
 
 def by_camera(outcomes: Outcomes, draws: int) -> dict[str, dict[str, Any]]:
@@ -82,7 +84,30 @@ def by_camera(outcomes: Outcomes, draws: int) -> dict[str, dict[str, Any]]:
     names, sums = _sums(outcomes.cameras, outcomes)
     rows = sorted(zip(names.tolist(), sums.tolist(), strict=True), key=lambda row: (len(row[0]), row[0]))
     return {
-        name: {"queries": round(queries / draws), "rank1": hits / queries, "mAP": precision / queries}
-        for name, (queries, hits, precision) in rows
+        name: {"queries": round(queries / draws), "rank1": hits / queries, "mAP": ap / queries}
+        for name, (queries, hits, ap) in rows
         if name
     }
+
+
+def _of_query(positives: int, negatives: int, wrong_ranks: int, harmonic: np.ndarray) -> ArrayLike:
+    """The negatives fill `wrong_ranks` ranks. If those are identities, this takes them as equal in size."""
+    total = positives + negatives
+    passed = np.minimum(np.arange(10), wrong_ranks) * negatives / max(wrong_ranks, 1)
+    hits = 1 - np.cumprod((negatives - passed) / (total - passed))
+    average_precision = (
+        harmonic[total] + (positives - 1) / max(total - 1, 1) * (total - harmonic[total])
+    ) / total
+    # The chance that the last positive has each rank, from the last one up.
+    ranks = np.arange(total, max(positives - 1, total - _NEGLIGIBLE * total // positives), -1)
+    chances = np.cumprod(np.r_[positives / total, (ranks[:-1] - positives) / (ranks[:-1] - 1)])
+    return [hits[0], hits[4], hits[9], average_precision, (chances * positives / ranks).sum()]
+
+
+def chance_scores(queries: Iterable[Iterable[int]]) -> dict[str, float]:
+    """From each scored query's counts of positives, of negatives, and of the negatives' ranks in the CMC."""
+    counts = Counter(map(tuple, queries))
+    harmonic = np.r_[0, np.cumsum(1 / np.arange(1, max(each[0] + each[1] for each in counts) + 1))]
+    rows = [_of_query(positives, negatives, ranks, harmonic) for positives, negatives, ranks in counts]
+    means = np.average(np.array(rows), axis=0, weights=list(counts.values())).tolist()
+    return dict(zip(("rank1", "rank5", "rank10", "mAP", "mINP"), means, strict=True))

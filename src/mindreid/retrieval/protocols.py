@@ -6,7 +6,7 @@ import numpy as np
 
 from mindreid.errors import UserError
 from mindreid.retrieval.choices import PROTOCOLS, REGDB, SYSU
-from mindreid.retrieval.labels import Rows, Split, codes
+from mindreid.retrieval.labels import Rows, SplitLabels, codes
 
 DRAWS = 10
 ONE_IDENTITY = "The images to search are all of one identity, so any model would score 100%."
@@ -32,7 +32,7 @@ def _seeded_places(groups: np.ndarray, seed: int) -> np.ndarray:
 class Protocol:
     """A gallery image is dropped for a query of its identity that shares any of its `views`."""
 
-    def __init__(self, split: Split, choice: str | None = None) -> None:
+    def __init__(self, split: SplitLabels, choice: str | None = None) -> None:
         self.choice = choice or split.protocol
         if self.choice not in PROTOCOLS:
             raise UserError(f"The protocol '{self.choice}' is not one of {', '.join(PROTOCOLS)}.")
@@ -66,12 +66,12 @@ class Protocol:
     def _cameras_of(self, rows: Rows) -> set[str]:
         return set(self.cameras[rows].tolist()) - {""}
 
-    def _standard(self, split: Split) -> str:
+    def _standard(self, split: SplitLabels) -> str:
         labels = self.labels
         has_cameras = self.choice == "standard" and len(self._cameras_of(slice(None))) > 1
         has_sequences = labels.sequences is not None and bool((labels.sequences.astype(str) != "").any())
         itself = np.arange(len(labels))
-        columns = [itself, labels.cameras if has_cameras else None, labels.sequences, labels.pictures]
+        columns = [itself, labels.cameras if has_cameras else None, labels.sequences, labels.image_ids]
         self.views = np.stack([codes(column) for column in columns if column is not None], 1)
         if not (has_cameras or has_sequences):
             self.caveats.append(
@@ -81,7 +81,7 @@ class Protocol:
         name += ", sequences kept apart" if has_sequences else ""
         return name + (", each image against all others" if split.gallery is None else "")
 
-    def _vehicle_id(self, split: Split) -> tuple[str, list[Trial]]:
+    def _vehicle_id(self, split: SplitLabels) -> tuple[str, list[Trial]]:
         draws = _seeded_places(self.identities, split.seed).T
         trials = [Trial(np.flatnonzero(places), np.flatnonzero(places == 0)) for places in draws]
         return f"VehicleID, mean of {DRAWS} draws", trials
@@ -92,7 +92,7 @@ class Protocol:
         _, source, target = self.choice.split("-")
         return f"RegDB, {source} to {target}", [given if source == "visible" else Trial(*given[::-1])]
 
-    def _sysu(self, split: Split, given: Trial) -> tuple[str, list[Trial]]:
+    def _sysu(self, split: SplitLabels, given: Trial) -> tuple[str, list[Trial]]:
         _, place, shots = self.choice.split("-")
         cameras = self.cameras[given.gallery]
         if not (np.isin(self.cameras[given.query], ["3", "6"]).all() and np.isin(cameras, [*"1245"]).all()):

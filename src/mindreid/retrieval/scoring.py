@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mindreid.errors import UserError
-from mindreid.retrieval.chance import chance_scores
 from mindreid.retrieval.choices import PLAIN, REGDB, SYSU, Method
 from mindreid.retrieval.examples import examples
 from mindreid.retrieval.features import Features
-from mindreid.retrieval.metrics import Outcomes, Scores, by_camera, cmc, intervals
+from mindreid.retrieval.metrics import Outcomes, Scores, by_camera, chance_scores, cmc, intervals
 from mindreid.retrieval.pairs import Pairs
 from mindreid.retrieval.protocols import ONE_IDENTITY, Matches, Protocol, Trial
 from mindreid.retrieval.ranking import rank_queries
@@ -69,9 +68,9 @@ def rank(features: Features, protocol: Protocol, method: Method = PLAIN) -> Rank
     ranked = np.concatenate(rows)
     is_scored = ~np.isnan(ranked[:, 0])
     queries = np.concatenate([np.arange(len(protocol.labels))[trial.query] for trial, _ in trials])[is_scored]
-    first, precision, penalty = ranked[is_scored, :3].T
+    first, ap, inp = ranked[is_scored, :3].T
     chance = chance_scores(ranked[is_scored, 3:].astype(int).tolist())
-    outcomes = Outcomes(first, precision, penalty, protocol.identities[queries], protocol.cameras[queries])
+    outcomes = Outcomes(first, ap, inp, protocol.identities[queries], protocol.cameras[queries])
     return Ranking(Scores.of(outcomes, len(ranked), len(trials), chance), outcomes, pairs, shown)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
@@ -10,10 +10,8 @@ import numpy as np
 
 from mindreid.config import Config, make_config
 from mindreid.data.hashing import NO_HASHES
-from mindreid.data.samples import Dataset, identities_of
-from mindreid.names import usual_spellings
 
-UNRECORDED_PICTURES = 0  # among the hashes of a model that descends from an imported one
+UNRECORDED_IMAGES = 0  # among the hashes of a model that descends from an imported one
 UNRECORDED_CAVEAT = "The model does not record all that it trained on, so that is unchecked."
 BEFORE_THE_KEY = {"data.deep_images": "full_range"}
 
@@ -53,7 +51,7 @@ class ModelCard:
     config: Config
     identities: list[str]  # those it trained on. An export has only hashes, so match by `identities_in`
     step: int
-    pictures: np.ndarray  # hashes of those it trained on
+    image_hashes: np.ndarray  # hashes of those it trained on
     fingerprint: str  # the same for a checkpoint and its exports, whatever the threshold
     threshold: Threshold | None = None
     name_salt: str | None = None  # set where the identities are hashes
@@ -63,13 +61,10 @@ class ModelCard:
         text = f"{self.name_salt} {name}".encode(errors="surrogateescape")
         return f"#{hashlib.sha256(text).hexdigest()[:16]}"
 
-    def identities_in(self, dataset: Dataset) -> list[str]:
-        """`identities`, with every name that occurs in `dataset` readable. Give these to `split_unseen`."""
+    def identities_in(self, names: Iterable[str]) -> list[str]:
+        """`identities`, with every name that is among `names` readable. `Dataset.spellings` gives those."""
         if self.name_salt is None:
             return self.identities
-        names = identities_of(sample for _, samples in dataset.splits() for sample in samples)
-        # The model may have trained on a name as the data spelt it.
-        names += [*dataset.respelt, *(other for name in names for other in usual_spellings(name))]
         known = {self._hashed(text): text for name in names for text in (name, _split_number(name)[1])}
         return [number + known.get(rest, rest) for number, rest in map(_split_number, self.identities)]
 

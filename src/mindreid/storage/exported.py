@@ -116,7 +116,7 @@ class ExportedModel:
             "recipe": card.config.flat(),
             "name_salt": card.name_salt,
             "identities": card.identities,
-            "pictures": base64.b64encode(card.pictures.astype("<i8").tobytes()).decode(),
+            "pictures": base64.b64encode(card.image_hashes.astype("<i8").tobytes()).decode(),
             "perceptual_hashes": base64.b64encode(card.perceptual_hashes.tobytes()).decode(),
         }
         others = [(entry.key, entry.value) for entry in file.entries if entry.key != _KEY]

@@ -17,10 +17,10 @@ from mindreid.errors import UserError, printable, some_of
 from mindreid.files import replacing
 from mindreid.memory import gibibytes, memory_limit
 from mindreid.outputs import OutputKind, head_of
-from mindreid.retrieval.features import Features, Origin
-from mindreid.retrieval.foreign import foreign_features
-from mindreid.retrieval.labels import Split
-from mindreid.retrieval.sides import KEYS, Side, check_alike, read_side
+from mindreid.retrieval.features import Features, Origin, Side
+from mindreid.retrieval.labels import SplitLabels
+from mindreid.storage.feature_arrays import KEYS, check_alike, read_side
+from mindreid.storage.third_party_features import third_party_features
 
 log = logging.getLogger(__name__)
 
@@ -149,8 +149,8 @@ def read_features(path: Path) -> Features:
         if gallery:
             check_alike(query.labels, gallery.labels)
             if not about:
-                return foreign_features(query, gallery, [key for key in arrays if key not in _ARRAYS])
-        split = replace(Split(query.labels, gallery.labels if gallery else None), **about["split"])
+                return third_party_features(query, gallery, [key for key in arrays if key not in _ARRAYS])
+        split = replace(SplitLabels(query.labels, gallery.labels if gallery else None), **about["split"])
         return Features(split, query.vectors, gallery.vectors if gallery else None, Origin(**about["origin"]))
 
 

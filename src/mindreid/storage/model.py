@@ -29,7 +29,7 @@ class SavedModel:
     config: Config
     identities: list[str]  # those it trained on, in the order of their classes
     step: int
-    pictures: np.ndarray = field(
+    image_hashes: np.ndarray = field(
         default_factory=lambda: np.zeros(0, np.int64)
     )  # hashes of those it trained on
     threshold: Threshold | None = None  # in the same file as the weights, so that it cannot outlive them
@@ -54,7 +54,7 @@ class SavedModel:
             self.config,
             self.identities,
             self.step,
-            self.pictures,
+            self.image_hashes,
             self._fingerprint(),
             self.threshold,
             perceptual_hashes=self.perceptual_hashes,
@@ -65,7 +65,7 @@ class SavedModel:
         if self.threshold:
             description["threshold"] = asdict(self.threshold)
         write_tensors(
-            path, self.weights | {_PICTURES: self.pictures, _HASHES: self.perceptual_hashes}, description
+            path, self.weights | {_PICTURES: self.image_hashes, _HASHES: self.perceptual_hashes}, description
         )
 
     @classmethod
@@ -73,10 +73,10 @@ class SavedModel:
         weights, header = read_tensors(path)
         if _PICTURES not in weights:
             raise UserError(f"{path} holds training state. The model is {MODEL_FILE}, beside it.")
-        pictures, hashes = weights.pop(_PICTURES), weights.pop(_HASHES, NO_HASHES)
+        image_hashes, hashes = weights.pop(_PICTURES), weights.pop(_HASHES, NO_HASHES)
         threshold = Threshold(**header["threshold"]) if "threshold" in header else None
         config = stored_config(header["recipe"])
-        return cls(weights, config, header["identities"], header["step"], pictures, threshold, hashes)
+        return cls(weights, config, header["identities"], header["step"], image_hashes, threshold, hashes)
 
 
 def checkpoint_folder(run: Path, step: int) -> Path:

@@ -87,7 +87,7 @@ def rate_advice(config: Config, path: Path) -> str | None:
     That is the recipe at `path` if the command line changed its batch, and else the shipped one behind it.
     """
     recipe, rate = _source_of(config, "optimizer.name"), config.optimizer.lr
-    with suppress(UserError):  # a recipe may be whole only with the command line's words
+    with suppress(UserError):  # a recipe may be whole only with the command line's overrides
         if (given := load_config(path)).data.batch_size != config.data.batch_size:
             recipe = given
     if recipe is None or recipe.optimizer.lr != rate:

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from mindreid.config import Config, load_config
-from mindreid.data.checks import Inspection, inspect_dataset
 from mindreid.data.faults import refuse_faults
 from mindreid.data.hashing import as_keys
 from mindreid.data.leaks import leaks_between, seen_by_model
@@ -16,11 +15,13 @@ from mindreid.data.sampler import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
 from mindreid.data.splits import class_names, label_shared_names
 from mindreid.errors import UserError, some_of
-from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_PICTURES
+from mindreid.evaluation.data_check import DataCheck, check_dataset
+from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_IMAGES
 from mindreid.storage.run_folder import RunFolder
 from mindreid.training.fitting import fit_new_schedule, keep_stored_schedule
 from mindreid.training.new_run import check_recipe, check_scored_modalities
-from mindreid.training.origin import Origin, find_origin
+from mindreid.training.parent import Parent, find_parent
+from mindreid.training.resume import check_continues, read_datasets
 from mindreid.training.seen import SeenImages
 
 MOST_STEPS = MOST_IDENTITIES = 2**24  # ranks exchange both as float32
@@ -32,7 +33,7 @@ class Job:
     datasets: list[Dataset]
     identities: list[str]
     run: RunFolder
-    origin: Origin = field(default_factory=Origin)
+    parent: Parent = field(default_factory=Parent)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -52,28 +53,30 @@ class Job:
         )
 
     @cached_property
-    def inspections(self) -> list[Inspection]:
+    def checks(self) -> list[DataCheck]:
         """Decodes every image that has not been seen before, so the quick checks come first."""
         data = self.config.data
         if self.run.is_earlier():  # its sequences are part of the labels that it keeps
             data = data.model_copy(update={"burst_seconds": 0, "near_duplicates": False})
-        return [inspect_dataset(dataset, data, self.is_scored) for dataset in self.datasets]
+        return [check_dataset(dataset, data, self.is_scored) for dataset in self.datasets]
 
     @cached_property
     def seen(self) -> SeenImages:
-        return SeenImages([inspection.trained for inspection in self.inspections], self.origin)
+        return SeenImages([check.trained for check in self.checks], self.parent)
 
-    def _check_origin_has_not_seen_the_test(self) -> None:
+    def _check_parent_has_not_seen_the_test(self) -> None:
         """What this run's own training split shares with the test was judged by its inspection."""
-        own = SeenImages([inspection.trained for inspection in self.inspections], Origin())
-        pictures = np.setdiff1d(self.origin.pictures, own.pictures)
-        hashes = self.origin.hashes[~np.isin(as_keys(self.origin.hashes), as_keys(own.hashes))]
-        for inspection in self.inspections:
-            if UNRECORDED_PICTURES in pictures:
-                inspection.matching.add_caveat(UNRECORDED_CAVEAT)
-            if seen := seen_by_model(inspection.held_out, pictures, hashes, self.config.data):
+        own = SeenImages([check.trained for check in self.checks], Parent())
+        image_hashes = np.setdiff1d(self.parent.image_hashes, own.image_hashes)
+        hashes = self.parent.perceptual_hashes[
+            ~np.isin(as_keys(self.parent.perceptual_hashes), as_keys(own.perceptual_hashes))
+        ]
+        for check in self.checks:
+            if UNRECORDED_IMAGES in image_hashes:
+                check.eval_set.add_caveat(UNRECORDED_CAVEAT)
+            if seen := seen_by_model(check.held_out, image_hashes, hashes, self.config.data):
                 who, mend = "model.pretrained", "Give that run's split.csv as --data_dir"
-                if not self.origin.file:
+                if not self.parent.file:
                     who, mend = "This run", "Put back the images that it held out"
                 raise UserError(
                     f"{who} trained on {len(seen):,} of the images that are held out here: "
@@ -81,13 +84,13 @@ class Job:
                 )
 
     def check_data(self) -> None:
-        refuse_faults([fault for inspection in self.inspections for fault in inspection.faults])
-        sides = [(inspection.trained, inspection.held_out) for inspection in self.inspections]
+        refuse_faults([fault for check in self.checks for fault in check.faults])
+        sides = [(check.trained, check.held_out) for check in self.checks]
         refuse_faults(leaks_between(sides, self.config.data))
-        for inspection in self.inspections:
-            inspection.require_usable()
-        if self.is_scored and len(self.origin.pictures):
-            self._check_origin_has_not_seen_the_test()
+        for check in self.checks:
+            check.require_usable()
+        if self.is_scored and len(self.parent.image_hashes):
+            self._check_parent_has_not_seen_the_test()
 
 
 def _check_shares(config: Config, ranks: int) -> None:
@@ -138,8 +141,8 @@ def _check_identities(job: Job, ranks: int) -> None:
 
 def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks: int = 1) -> Job:
     run = RunFolder(output_dir)
-    origin = find_origin(config, run)
-    config = origin.fill(config, run.kept_settings())
+    parent = find_parent(config, run)
+    config = parent.fill(config, run.kept_settings())
     if not run.has_trained():
         check_recipe(config)
         config = fit_new_schedule(config)
@@ -148,12 +151,12 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     _check_shares(config, ranks)
     if len({source.resolve() for source in sources}) < len(sources):
         raise UserError("The same --data_dir is given twice.")
-    datasets, changes = run.read_datasets(sources, config.data)
+    datasets, changes = read_datasets(run, sources, config.data)
     datasets = [
         label_shared_names(each, {s.identity for other in datasets if other is not each for s in other.train})
         for each in datasets
     ]
-    job = Job(config, datasets, class_names(datasets), run, origin)
+    job = Job(config, datasets, class_names(datasets), run, parent)
     if any(dataset.faults for dataset in datasets):
         job.check_data()  # which raises, with the images' faults as well
     _check_identities(job, ranks)
@@ -161,5 +164,5 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
         check_sampler(dataset, config.data)
     if config.model.modality_stems and job.is_scored:
         check_scored_modalities(datasets)
-    job.run.check_continues(config, datasets, changes)
+    check_continues(run, config, datasets, changes)
     return job

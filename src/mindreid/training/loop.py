@@ -37,7 +37,13 @@ def save_checkpoint(job: Job, learner: Learner, exchange: Exchange, step: int) -
         if ranks.leads:
             job.seen.add_changed_files()
             model = SavedModel(
-                learner.weights(), job.config, job.identities, step, job.seen.pictures, None, job.seen.hashes
+                learner.weights(),
+                job.config,
+                job.identities,
+                step,
+                job.seen.image_hashes,
+                None,
+                job.seen.perceptual_hashes,
             )
             draft.write_shared(model, learner.state(sharded=False), ranks.size if learner.is_sharded else 0)
     except OSError as error:

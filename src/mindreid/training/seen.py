@@ -9,33 +9,33 @@ import numpy as np
 from mindreid.data.hashing import distinct
 from mindreid.data.image_info import examine_files, stamp_of
 from mindreid.data.leaks import Examined
-from mindreid.training.origin import Origin
+from mindreid.training.parent import Parent
 
 
 class SeenImages:
     """It only grows: a file that changes, between two starts or during one, is recorded in both forms."""
 
-    def __init__(self, trained: Sequence[Examined], origin: Origin) -> None:
+    def __init__(self, trained: Sequence[Examined], parent: Parent) -> None:
         self._trained = list(trained)
-        self.pictures, self.hashes = origin.pictures, origin.hashes
+        self.image_hashes, self.perceptual_hashes = parent.image_hashes, parent.perceptual_hashes
         for images in trained:
             self._add(images)
 
     def _add(self, images: Examined) -> None:
-        readable = replace(images, samples=[each for each in images.samples if each.path in images.facts])
-        self.pictures = np.union1d(self.pictures, readable.pictures)
-        self.hashes = distinct(self.hashes, readable.hashes)
+        readable = replace(images, samples=[each for each in images.samples if each.path in images.infos])
+        self.image_hashes = np.union1d(self.image_hashes, readable.image_hashes)
+        self.perceptual_hashes = distinct(self.perceptual_hashes, readable.perceptual_hashes)
 
     def add_changed_files(self) -> None:
         for index, images in enumerate(self._trained):
-            root, facts = images.dataset.root, images.facts
+            root, infos = images.dataset.root, images.infos
             changed = [
                 sample
                 for sample in images.samples
-                if sample.path not in facts
-                or facts[sample.path].stamp != stamp_of(os.path.join(root, sample.path))  # noqa: PTH118
+                if sample.path not in infos
+                or infos[sample.path].stamp != stamp_of(os.path.join(root, sample.path))  # noqa: PTH118
             ]
             if changed:
                 now = examine_files(root, changed)[0]
                 self._add(Examined(images.dataset, changed, now))
-                self._trained[index] = replace(images, facts={**facts, **now})
+                self._trained[index] = replace(images, infos={**infos, **now})

@@ -30,14 +30,14 @@ def _spread(given: Arrays, fresh: Arrays, new_parts: str) -> Arrays:
 
 def first_encoder(job: Job, device: Device) -> Encoder:
     """The encoder as a new run starts it."""
-    encoder, model, file = make_encoder(job.config, device), job.config.model, job.origin.file
+    encoder, model, file = make_encoder(job.config, device), job.config.model, job.parent.file
     if file is None:
         return encoder
     if is_our_model(file):
         earlier = SavedModel.read(file)
         given, mend = earlier.weights, "Leave the model's keys out of the recipe, and it takes that model's."
         inherited, defaults = job.config.flat(), Config().flat()
-        kept = [key for key, value in job.origin.settings.items() if defaults[key] != value == inherited[key]]
+        kept = [key for key, value in job.parent.settings.items() if defaults[key] != value == inherited[key]]
         log.info("Starting from %s. %s", file, " ".join(f"{key}={inherited[key]}" for key in kept))
         if changed := [key for key in HEAD_KEYS if getattr(model, key) != getattr(earlier.config.model, key)]:
             log.info("model.%s differs from the trained model's, so only its backbone is kept.", changed[0])

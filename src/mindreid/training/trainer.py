@@ -21,6 +21,7 @@ from mindreid.training.health import embedding_finding
 from mindreid.training.job import Job
 from mindreid.training.learner import Learner
 from mindreid.training.loop import refuse_failed, take_steps
+from mindreid.training.resume import check_continues
 from mindreid.training.schedule import learning_rates
 from mindreid.training.start import first_encoder
 from mindreid.training.summaries import Summaries
@@ -97,14 +98,14 @@ def _train(
         learner.broadcast_weights()
     if device.ranks.leads:
         job.run.begin(config, job.datasets, start)
-        job.origin.record(job.run)
+        job.parent.record(job.run)
     take_steps(job, learner, rates, exchange, start, summaries)
 
 
 def _score(job: Job, exchange: Exchange, summaries: Summaries) -> list[Evaluation]:
     embedder, results = Embedder(load_model(job.run.path), job.config), []
-    for index, (dataset, inspection) in enumerate(zip(job.datasets, job.inspections, strict=True)):
-        features = embed_split(embedder, dataset, inspection.matching, exchange.ranks)
+    for index, (dataset, check) in enumerate(zip(job.datasets, job.checks, strict=True)):
+        features = embed_split(embedder, dataset, check.eval_set, exchange.ranks)
         finding = None
         if features:
             vectors = features.query if features.gallery is None else features.gallery
@@ -128,7 +129,7 @@ def train(job: Job, device: Device) -> list[Evaluation]:
     with ExitStack() as stack:
         if leads:
             stack.enter_context(run.locked())
-            run.check_continues(job.config, job.datasets)  # another job may have come and gone since
+            check_continues(run, job.config, job.datasets)  # another job may have come and gone since
         if device.ranks.size > 1:
             _check_folder_is_shared(run, exchange)
         start = int(exchange([_starting_step(job) if leads else 0])[0, 0])

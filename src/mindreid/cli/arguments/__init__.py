@@ -79,7 +79,7 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     launch = command("launch", "Run a command on N ranks with a log for each, as the scripts do.")
     launch.add_argument("--rank_table", type=user_path, help="start the ranks from this Ascend rank table")
     launch.add_argument("--ranks", type=int, metavar="N", help="ranks on this node; default: one, alone")
-    launch.add_argument("words", nargs=REMAINDER, metavar="COMMAND ...")
+    launch.add_argument("argv", nargs=REMAINDER, metavar="COMMAND ...")
     return root, commands.choices
 
 
@@ -89,8 +89,8 @@ def outputs_of(arguments: Namespace) -> list[Path]:
     return [path for flag in flags if (path := getattr(arguments, flag.dest))]
 
 
-def parse_arguments(words: Sequence[str]) -> Namespace:
+def parse_arguments(argv: Sequence[str]) -> Namespace:
     root, commands = parsers()
-    if words and words[0] in commands and words[0] != "launch":
-        return commands[words[0]].parse_intermixed_args(words[1:])  # key=value may stand between flags
-    return root.parse_args(words)
+    if argv and argv[0] in commands and argv[0] != "launch":
+        return commands[argv[0]].parse_intermixed_args(argv[1:])  # key=value may stand between flags
+    return root.parse_args(argv)

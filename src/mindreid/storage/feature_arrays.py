@@ -2,21 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from mindreid.errors import UserError, some_of
-from mindreid.retrieval.features import as_vectors
+from mindreid.retrieval.features import Side, as_vectors
 from mindreid.retrieval.labels import Labels
 
-KEYS = {"identities": "ids"} | {name: name for name in list(Labels.__annotations__)[1:]}
+KEYS = {name: name for name in Labels.__annotations__} | {"identities": "ids", "image_ids": "pictures"}
 _TABLES = ("boxes", "draws")
-
-
-class Side(NamedTuple):
-    vectors: np.ndarray
-    labels: Labels
 
 
 def _names(column: np.ndarray, key: str) -> np.ndarray:

@@ -7,9 +7,8 @@ import numpy as np
 
 from mindreid.errors import UserError, some_of
 from mindreid.names import canonical, is_unknown
-from mindreid.retrieval.features import Features
-from mindreid.retrieval.labels import Split, codes
-from mindreid.retrieval.sides import Side
+from mindreid.retrieval.features import Features, Side
+from mindreid.retrieval.labels import SplitLabels, codes
 
 _LEAST_VALUES = 4  # a feature with fewer, such as a code of bits, may fit many images
 
@@ -53,7 +52,7 @@ def _finding_themselves(query: Side, gallery: Side) -> dict[int, list[int]]:
     own, theirs = (side.vectors.view(np.uint32).sum(1, dtype=np.uint32) for side in (query, gallery))
     both = query.labels + gallery.labels
     cameras = both.cameras if both.cameras is not None and len(np.unique(both.cameras)) > 1 else None
-    views = [column for column in (cameras, both.sequences, both.pictures) if column is not None]
+    views = [column for column in (cameras, both.sequences, both.image_ids) if column is not None]
     rows = defaultdict(list)
     for row in np.flatnonzero(np.isin(theirs, own)):
         rows[theirs[row], gallery.labels.identities[row]].append(row)
@@ -75,18 +74,18 @@ def _marked(query: Side, gallery: Side, copies: dict[int, list[int]]) -> tuple[S
     is_plain = all(len(np.unique(query.vectors[at])) < _LEAST_VALUES for at in copies)
     if is_plain or len(kinds) <= len(np.unique(gallery.labels.identities)):
         return None
-    given = (query.labels + gallery.labels).pictures
+    given = (query.labels + gallery.labels).image_ids
     count = len(query.labels)
-    pictures = np.arange(count + len(gallery.labels)) if given is None else codes(given)
+    image_ids = np.arange(count + len(gallery.labels)) if given is None else codes(given)
     for at, rows in copies.items():
-        pictures[[at, *(count + row for row in rows)]] = pictures[count + rows[0]]
+        image_ids[[at, *(count + row for row in rows)]] = image_ids[count + rows[0]]
     return (
-        Side(query.vectors, replace(query.labels, pictures=pictures[:count])),
-        Side(gallery.vectors, replace(gallery.labels, pictures=pictures[count:])),
+        Side(query.vectors, replace(query.labels, image_ids=image_ids[:count])),
+        Side(gallery.vectors, replace(gallery.labels, image_ids=image_ids[count:])),
     )
 
 
-def foreign_features(query: Side, given: Side, unused: list[str]) -> Features:
+def third_party_features(query: Side, given: Side, unused: list[str]) -> Features:
     """Identity -1 is junk, as in Market-1501."""
     query, given = _respelt(query), _respelt(given)
     caveats, gallery = [], _without_junk(given)
@@ -95,7 +94,7 @@ def foreign_features(query: Side, given: Side, unused: list[str]) -> Features:
     if junk := len(given.labels) - len(gallery.labels):
         caveats.append(f"Gallery images that are unlabelled or of identity -1, dropped as junk: {junk:,}.")
     if _are_same_images(query, given) or _are_same_images(query, gallery):  # or each would find itself
-        return Features(Split(gallery.labels, None, caveats=caveats), gallery.vectors, None)
+        return Features(SplitLabels(gallery.labels, None, caveats=caveats), gallery.vectors, None)
     copies = _finding_themselves(query, gallery)
     count = len(copies)
     if copies and (marked := _marked(query, gallery, copies)):
@@ -109,4 +108,6 @@ def foreign_features(query: Side, given: Side, unused: list[str]) -> Features:
             "the same images, this score is flattered: save equal query_sequences and gallery_sequences "
             "for them."
         )
-    return Features(Split(query.labels, gallery.labels, caveats=caveats), query.vectors, gallery.vectors)
+    return Features(
+        SplitLabels(query.labels, gallery.labels, caveats=caveats), query.vectors, gallery.vectors
+    )

@@ -13,7 +13,7 @@ from mindreid.data.hashing import NO_HASHES
 from mindreid.errors import UserError
 from mindreid.files import write_text
 from mindreid.models.pretrained import find_pretrained, is_our_model
-from mindreid.storage.card import UNRECORDED_PICTURES
+from mindreid.storage.card import UNRECORDED_IMAGES
 from mindreid.storage.model import SavedModel, load_model
 from mindreid.storage.run_folder import RunFolder
 
@@ -21,11 +21,13 @@ _INHERITED = ("data.image_size", "data.interpolation", *(f"model.{key}" for key 
 
 
 @dataclass(frozen=True)
-class Origin:
+class Parent:
     file: Path | None = None  # None also when resuming
     settings: dict[str, object] = field(default_factory=dict)  # of a trained model
-    pictures: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # hashes of all it trained on
-    hashes: np.ndarray = field(default_factory=NO_HASHES.copy)  # and their perceptual ones
+    image_hashes: np.ndarray = field(
+        default_factory=lambda: np.zeros(0, np.int64)
+    )  # hashes of all it trained on
+    perceptual_hashes: np.ndarray = field(default_factory=NO_HASHES.copy)  # and their perceptual ones
 
     def fill(self, config: Config, kept: Mapping[str, object]) -> Config:
         """A key that the recipe leaves out takes the trained model's value, or that in `kept`."""
@@ -43,7 +45,7 @@ class Origin:
             run.origin.unlink(missing_ok=True)
 
 
-def find_origin(config: Config, run: RunFolder) -> Origin:
+def find_parent(config: Config, run: RunFolder) -> Parent:
     if run.has_trained():
         settings = json.loads(run.origin.read_text()) if run.origin.exists() else {}
         try:
@@ -51,16 +53,16 @@ def find_origin(config: Config, run: RunFolder) -> Origin:
         except UserError:
             if settings:
                 raise
-            return Origin()  # no checkpoint is intact, so the run starts again
-        return Origin(None, settings, model.pictures, model.perceptual_hashes)
+            return Parent()  # no checkpoint is intact, so the run starts again
+        return Parent(None, settings, model.image_hashes, model.perceptual_hashes)
     if not config.model.pretrained:
-        return Origin()
+        return Parent()
     file = find_pretrained(config.model.pretrained)
     if not is_our_model(file):
-        return Origin(file)
+        return Parent(file)
     earlier = SavedModel.read(file)
     keys = _INHERITED + ("data.sampler",) * earlier.config.model.modality_stems
-    pictures = earlier.pictures if earlier.identities else np.array([UNRECORDED_PICTURES], np.int64)
-    return Origin(
-        file, {key: earlier.config.flat()[key] for key in keys}, pictures, earlier.perceptual_hashes
+    image_hashes = earlier.image_hashes if earlier.identities else np.array([UNRECORDED_IMAGES], np.int64)
+    return Parent(
+        file, {key: earlier.config.flat()[key] for key in keys}, image_hashes, earlier.perceptual_hashes
     )

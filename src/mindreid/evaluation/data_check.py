@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 from mindreid.config.data import DataConfig
 from mindreid.data.bursts import BURST, Bursts, stopped_clocks
 from mindreid.data.faults import refuse_faults
-from mindreid.data.image_info import Facts, examine_files
+from mindreid.data.image_info import ImageInfo, examine_files
 from mindreid.data.leaks import SIDES, Examined, copies_across, repeats
-from mindreid.data.matching import Matching
 from mindreid.data.samples import Dataset, Sample, cameras_of, identities_of
 from mindreid.data.splits import scored_part
 from mindreid.errors import some_of
+from mindreid.evaluation.eval_set import EvalSet
 from mindreid.retrieval.protocols import ONE_IDENTITY
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Inspection:
+class DataCheck:
     faults: list[str]
     notes: list[str]  # allowed, but worth knowing
-    matching: Matching
+    eval_set: EvalSet
     trained: Examined
     held_out: Examined
     grouped: int  # images that were found to share a sequence
@@ -33,10 +33,10 @@ class Inspection:
             log.info("Note: %s", note)
 
 
-def _box_faults(samples: list[Sample], facts: dict[str, Facts]) -> list[str]:
+def _box_faults(samples: list[Sample], infos: dict[str, ImageInfo]) -> list[str]:
     faults = []
     for sample in samples:
-        if sample.box and (image := facts.get(sample.path)):
+        if sample.box and (image := infos.get(sample.path)):
             x, y, width, height = sample.box
             if x >= image.width or y >= image.height or x + width <= 0 or y + height <= 0:
                 faults.append(
@@ -56,26 +56,26 @@ def _case_notes(samples: list[Sample]) -> list[str]:
     return notes
 
 
-def _no_match_fault(split: str, matching: Matching) -> str:
-    if not len(matching.query) and matching.part.caveats:
-        return f"No {split} image is left to score. {' '.join(matching.part.caveats)}"
-    if not len(matching.query):
+def _no_match_fault(split: str, eval_set: EvalSet) -> str:
+    if not len(eval_set.query) and eval_set.dataset.caveats:
+        return f"No {split} image is left to score. {' '.join(eval_set.dataset.caveats)}"
+    if not len(eval_set.query):
         return (
             f"There is no {split} split to score. Raise data.{split}_fraction, or set train.evaluate=false."
         )
-    fault = f"No {split} query has another image of its identity to find ({matching.protocol}). Add some"
-    if any(sample.sequence.startswith(BURST) for sample in matching.part.query):
+    fault = f"No {split} query has another image of its identity to find ({eval_set.protocol}). Add some"
+    if any(sample.sequence.startswith(BURST) for sample in eval_set.dataset.query):
         fault += " from other sightings (data.burst_seconds and data.near_duplicates grouped these)"
-    by_camera = ", set data.match_same_camera=true" if matching.protocol.startswith("standard") else ""
+    by_camera = ", set data.match_same_camera=true" if eval_set.protocol.startswith("standard") else ""
     return f"{fault}{by_camera}, or train with train.evaluate=false."
 
 
-def _scoring_findings(split: str, matching: Matching) -> tuple[list[str], list[str]]:
-    (queries, rows), samples = matching.queries(), matching.part.query + matching.part.gallery
+def _scoring_findings(split: str, eval_set: EvalSet) -> tuple[list[str], list[str]]:
+    (queries, rows), samples = eval_set.queries(), eval_set.dataset.query + eval_set.dataset.gallery
     unmatched = [samples[row].path for row in rows]
     if len(unmatched) == queries:
-        return [_no_match_fault(split, matching)], []
-    if matching.has_one_identity:
+        return [_no_match_fault(split, eval_set)], []
+    if eval_set.has_one_identity:
         return [
             f"{ONE_IDENTITY} Add identities to the {split} split, or train with train.evaluate=false."
         ], []
@@ -122,25 +122,25 @@ def _in_sequences(part: Dataset, bursts: Bursts) -> Dataset:
     return replace(part, query=query, gallery=gallery, caveats=(*part.caveats, caveat))
 
 
-def inspect_dataset(
+def check_dataset(
     dataset: Dataset, data: DataConfig, scored: bool = True, trained: bool = True, survey: bool = False
-) -> Inspection:
+) -> DataCheck:
     """`scored` and `trained` say what it is wanted for. Only a `survey` seeks bursts that no score meets."""
     split, part = scored_part(dataset, data)
     dataset = replace(dataset, gallery=dataset.gallery + dataset.undrawn)
     everything = [sample for _, group in dataset.splits() for sample in group]
     held_out = everything[len(dataset.train) :]
     samples = everything if trained else part.query + part.gallery
-    facts, unreadable = examine_files(dataset.root, samples)
+    infos, unreadable = examine_files(dataset.root, samples)
     faults, notes = list(dataset.faults), _case_notes(samples)
-    if unreadable and data.skip_unreadable and facts:
+    if unreadable and data.skip_unreadable and infos:
         notes.append(f"Skipped, as unreadable: {len(unreadable):,} files. The first: {unreadable[0]}")
-        part = _without(part, {each for each in samples if each.path not in facts}, "as unreadable")
+        part = _without(part, {each for each in samples if each.path not in infos}, "as unreadable")
     else:
         faults += unreadable
-    faults += _box_faults(samples, facts)
+    faults += _box_faults(samples, infos)
 
-    leaks, conflicts = repeats(dataset, facts)
+    leaks, conflicts = repeats(dataset, infos)
     if leaks and dataset.published:
         notes.append(
             f"The published split repeats {len(leaks):,} images across its sides. The first: {leaks[0]}"
@@ -153,23 +153,23 @@ def inspect_dataset(
     grouped = 0
     if not dataset.published:
         if trained and data.near_duplicates:
-            faults += copies_across(dataset, facts)
+            faults += copies_across(dataset, infos)
         names = {sample.identity for sample in (everything if survey else held_out)}
         related = [sample for sample in everything if sample.identity in names]
-        if not trained and (others := [sample for sample in related if sample.path not in facts]):
-            facts = examine_files(dataset.root, others)[0] | facts
-        bursts = Bursts(related, dataset.crops(related), facts, data)
+        if not trained and (others := [sample for sample in related if sample.path not in infos]):
+            infos = examine_files(dataset.root, others)[0] | infos
+        bursts = Bursts(related, dataset.crops(related), infos, data)
         if grouped := len(bursts.sequences):
             notes.append(bursts.describe())
             part = _in_sequences(part, bursts)
             if trained and not dataset.train_is_gallery:
                 faults += _bursts_across(bursts, related, dataset)
-        if data.burst_seconds and stopped_clocks(related, facts):
+        if data.burst_seconds and stopped_clocks(related, infos):
             notes.append("Many photos of several individuals have one EXIF time, so that time is ignored.")
 
-    matching = Matching(part, data, {path: image.digest for path, image in facts.items()})
+    eval_set = EvalSet(part, data, {path: image.digest for path, image in infos.items()})
     if scored:
-        more_faults, more_notes = _scoring_findings(split, matching)
+        more_faults, more_notes = _scoring_findings(split, eval_set)
         faults, notes = faults + more_faults, notes + more_notes
-    training, testing = (Examined(dataset, side, facts) for side in (dataset.train, held_out))
-    return Inspection(faults, notes, matching, training, testing, grouped)
+    training, testing = (Examined(dataset, side, infos) for side in (dataset.train, held_out))
+    return DataCheck(faults, notes, eval_set, training, testing, grouped)

@@ -1,80 +1,26 @@
-"""A run's `split.csv`. A resumed run takes its samples from there, so its labels never change."""
+"""A resumed run takes its samples from its `split.csv`. These rules tell whether the data has changed."""
 
-import csv
 import logging
-import os
-import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice, zip_longest
 from pathlib import Path
 
 from mindreid.config.data import DataConfig
 from mindreid.data.faults import SKIP_MEND
 from mindreid.data.formats import read_dataset
-from mindreid.data.formats.manifest import COLUMNS, from_text, manifest_rows
 from mindreid.data.samples import Dataset, Sample, identities_of
 from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError, some_of
-from mindreid.files import replacing
 from mindreid.names import canonical, is_unknown
+from mindreid.storage.split_file import is_stored, read_split
 
 log = logging.getLogger(__name__)
 
-_ENCODING, _ERRORS = "utf-8-sig", "surrogateescape"  # Excel needs the byte-order mark
-_SPLITS = {"database": "train", "test": "query"}
 _EARLIER_CAVEAT = (
     "This run keeps the labels that mindreid 0.2 gave it, and its bursts and re-saved copies are unchecked. "
     "`mindreid eval` scores it by today's rules."
 )
-
-
-def write_split(path: Path, dataset: Dataset) -> None:
-    """A manifest that works from anywhere. Its `name` column is the path, whatever the mount."""
-    root = os.fspath(dataset.root.resolve())
-    with replacing(path) as draft, draft.open("w", newline="", encoding=_ENCODING, errors=_ERRORS) as file:
-        table = csv.writer(file)
-        table.writerow([*COLUMNS, "name"])
-        paths = (sample.path for _, samples in dataset.splits() for sample in samples)
-        for name, row in zip(paths, manifest_rows(dataset), strict=True):
-            table.writerow([posixpath.join(root, name), *row[1:], row[0]])
-
-
-def _rows(path: Path) -> Iterator[list[str]]:
-    with path.open(newline="", encoding=_ENCODING, errors=_ERRORS) as file:
-        yield from ([row[-1], *row[1:-1]] for row in islice(csv.reader(file), 1, None) if row)
-
-
-def is_stored(path: Path, dataset: Dataset) -> bool:
-    return all(before == now for before, now in zip_longest(_rows(path), manifest_rows(dataset)))
-
-
-def _read_split(path: Path, like: Dataset) -> Dataset:
-    """The stored samples, with the root and the protocol of `like`."""
-    splits: dict[str, list[Sample]] = {name: [] for name, _ in like.splits()}
-    is_gallery = False
-    try:
-        for name, identity, camera, sequence, modality, x, y, width, height, split in _rows(path):
-            box = (int(x), int(y), int(width), int(height)) if x else None
-            name, identity, camera, sequence = map(from_text, (name, identity, camera, sequence))
-            splits[_SPLITS.get(split, split)].append(Sample(name, identity, camera, sequence, modality, box))
-            is_gallery |= split == "database"
-    except (KeyError, ValueError, csv.Error):
-        raise UserError(
-            f"{path} is not as the run wrote it. Put it back, or use another --output_dir."
-        ) from None
-    train, validation, query, gallery = splits.values()
-    undrawn = sorted(set(like.undrawn).difference(gallery))
-    return replace(
-        like,
-        train=train,
-        validation=validation,
-        query=query,
-        gallery=gallery,
-        undrawn=undrawn,
-        train_is_gallery=is_gallery,
-    )
 
 
 def _by_path(dataset: Dataset) -> dict[str, list[tuple[Sample, str]]]:
@@ -175,9 +121,9 @@ def resumed_dataset(
         if not (is_earlier and source.exists()):
             raise
         log.info("A new run would refuse this data, but this one has its split already: %s", error)
-        stored = _read_split(path, Dataset(source if source.is_dir() else source.parent, []))
+        stored = read_split(path, Dataset(source if source.is_dir() else source.parent, []))
     else:
-        stored = now if is_stored(path, now) else _read_split(path, now)
+        stored = now if is_stored(path, now) else read_split(path, now)
         if stored is not now:
             changes = _changes(stored, now, source, data, is_earlier)
             if is_earlier and not changes:

@@ -7,27 +7,27 @@ import numpy as np
 
 from mindreid.config.data import DataConfig
 from mindreid.data.samples import Dataset, Sample
-from mindreid.retrieval.labels import Labels, Split
+from mindreid.retrieval.labels import Labels, SplitLabels
 from mindreid.retrieval.protocols import Matches, Protocol
 
 
-def _labels(dataset: Dataset, samples: list[Sample], pictures: list[int]) -> Labels:
+def _labels(dataset: Dataset, samples: list[Sample], image_ids: list[int]) -> Labels:
     crops = replace(dataset, root=dataset.root.resolve()).crops(samples)
     return Labels(
         identities=np.array([sample.identity for sample in samples], str),
         cameras=np.array([sample.camera for sample in samples], str),
         sequences=np.array([sample.sequence for sample in samples], str),
-        pictures=np.array(pictures, np.int64),
+        image_ids=np.array(image_ids, np.int64),
         paths=np.array([crop.path for crop in crops], object),
         boxes=np.array([sample.box or (0, 0, 0, 0) for sample in samples], np.int64).reshape(-1, 4),
     )
 
 
-class Matching:
+class EvalSet:
     """`dataset` is what `scored_part` gives. `protocol` and `caveats` describe its own protocol."""
 
     def __init__(self, dataset: Dataset, data: DataConfig, digests: Mapping[str, str]) -> None:
-        self.part = dataset
+        self.dataset = dataset
         numbers: dict[object, int] = {}
 
         def labels(samples: list[Sample]) -> Labels:
@@ -42,7 +42,9 @@ class Matching:
         if shared := tested.intersection(sample.identity for sample in dataset.train):
             self.add_caveat(f"Closed-set: {len(shared):,} of {len(tested):,} identities are in training too.")
         choice = dataset.protocol or ("no-cameras" if data.match_same_camera else "standard")
-        self.split = Split(self.query, gallery, choice, None, data.split_seed, bool(shared), self._caveats)
+        self.split = SplitLabels(
+            self.query, gallery, choice, None, data.split_seed, bool(shared), self._caveats
+        )
         self._protocol = Protocol(self.split)
         self.protocol, self.has_one_identity = self._protocol.name, self._protocol.has_one_identity
 
