@@ -14,7 +14,7 @@ from tests.stand_in import mark
 visible, both, *overrides = sys.argv[1:]
 device = start_device(Config())
 for name, path in shipped_recipes().items():
-    frozen = ["finetune.freeze_epochs=0.5"] if load_config(path).finetune.freeze_epochs else []
+    frozen = ["finetune.freeze_epochs=1"] if load_config(path).finetune.freeze_epochs else []
     config = scaled_down(path, *frozen, *overrides)
     data = Path(both if config.model.modality_stems else visible)
     mark(name)

@@ -59,7 +59,8 @@ def test_two_cards_train_save_and_score_with_default_settings(stand_in, pedestri
 @pytest.mark.parametrize("chip", CHIPS)
 def test_every_recipe_trains_saves_and_scores_on_two_cards(stand_in, pedestrians, tmp_path, chip):
     host, both = stand_in(chip), draw_in_two_modalities(tmp_path / "both", 11, 7)
-    program = ["-m", "tests.launch.ascend_recipes", pedestrians, both, *TEN_IMAGES, "train.max_steps=10"]
+    settings = ["data.ids_per_batch=10", *TEN_IMAGES[1:], "train.max_steps=10"]
+    program = ["-m", "tests.launch.ascend_recipes", pedestrians, both, *settings]
     succeeds(on_ranks(2, *program), **host.environment())
     for trace in host.traces():
         for name, run in zip(shipped_recipes(), trace.between_marks(), strict=True):
@@ -67,8 +68,7 @@ def test_every_recipe_trains_saves_and_scores_on_two_cards(stand_in, pedestrians
             assert model.step == 10
             assert 0 < numbers_in(Path(name, "scores.json"))["mAP"] <= 1
             assert not run.aicpu_launches(), name
-            settings = model.config.model
-            inputs = [5 * size for size in (48 * 24 * 3, 4, 4 * settings.draws_per_image)]
+            inputs = [10 * size for size in (48 * 24 * 3, 4, 4 * model.config.model.draws_per_image)]
             steps = run.steps(inputs[0])
             assert len(steps) == 9, name
             for step in steps[1:3] + steps[-2:]:  # of the frozen phase, and of the one after it
