@@ -69,6 +69,7 @@ def test_every_recipe_trains_saves_and_scores_on_two_cards(stand_in, pedestrians
             assert 0 < numbers_in(Path(name, "scores.json"))["mAP"] <= 1
             assert not run.aicpu_launches(), name
             inputs = [10 * size for size in (48 * 24 * 3, 4, 4 * model.config.model.draws_per_image)]
+            inputs += [4] if model.config.finetune.average else []  # this step's share of the average
             steps = run.steps(inputs[0])
             assert len(steps) == 9, name
             for step in steps[1:3] + steps[-2:]:  # of the frozen phase, and of the one after it
