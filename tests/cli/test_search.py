@@ -101,7 +101,7 @@ def test_search_marks_matches_by_the_calibrated_threshold(capsys):
             assert [each["match"] for each in found["matches"]] == (row[best] >= threshold).tolist()
     assert "yes" in capsys.readouterr().out
     with Image.open("found.png") as picture:
-        assert picture.size == (21 * 72 + 24, len(queries) * 170 + 8)
+        assert picture.size == (21 * 72 + 24, len(queries) * 188 + 8)
     assert run(f"{search} {GALLERY} --flip") == 0
     assert read("found")["threshold"] is None
 

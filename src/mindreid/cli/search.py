@@ -106,4 +106,4 @@ def run(arguments: Namespace) -> None:
         found = {"model": origin.model, "threshold": threshold, "queries": results}
         SEARCH_JSON.write_text(arguments.json, json.dumps(found, indent=2) + "\n")
     if arguments.picture:
-        write_sheet(arguments.picture, results, config.data.image_size)
+        write_sheet(arguments.picture, results)

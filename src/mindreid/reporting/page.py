@@ -1,33 +1,17 @@
-"""One HTML file that needs no script and no other file."""
+"""The report on one or more runs."""
 
-import logging
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
-from mindreid.errors import printable, some_of
-from mindreid.outputs import OutputKind, head_of
 from mindreid.reporting import charts
 from mindreid.reporting.curves import Result, score_charts, training_charts
-from mindreid.reporting.pictures import Size, data_url, tile, tile_size
-from mindreid.reporting.runs import Run, Shown
+from mindreid.reporting.html import Page
+from mindreid.reporting.runs import Run
 from mindreid.storage.card import without_free_text
 
-log = logging.getLogger(__name__)
-
-_MARK = b'<meta name="generator" content="mindreid report">'
-_DEFAULT_SIZE = (256, 128)
-
-
-def _is_page(path: Path) -> bool:
-    head = head_of(path)
-    return head.startswith(b"<!DOCTYPE html>") and _MARK in head
-
-
-PAGE = OutputKind("a page from `mindreid report`", _is_page)
+_REPORT = Page("report", "page.html", " Pass their new place as --data_dir.")
+PAGE = _REPORT.kind
 
 
 def _results(runs: Sequence[Run]) -> list[Result]:
@@ -49,38 +33,14 @@ def _differences(runs: Sequence[Run]) -> dict[str, list[Any]]:
     return {key: values for key, values in rows.items() if any(value != values[0] for value in values)}
 
 
-def _size(run: Run) -> Size:
-    return tile_size(run.card.config.data.image_size if run.card else _DEFAULT_SIZE)
-
-
 def write_page(path: Path, runs: Sequence[Run]) -> None:
-    missing: set[str] = set()
-
-    def source(image: Shown, size: Size) -> str | None:
-        if picture := tile(image.model_dump(), size):
-            return data_url(picture)
-        missing.add(image.path)
-        return None
-
-    environment = Environment(
-        loader=PackageLoader("mindreid.reporting"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
-    )
-    environment.filters |= {"percent": "{:.2%}".format, "file_name": lambda path: PurePath(path).name}
-    environment.globals |= {"source": source, "size_of": _size, "plot": charts}
     results = _results(runs)
-    page = environment.get_template("page.html").render(
+    _REPORT.render(
+        path,
+        {"plot": charts},
         runs=runs,
         results=results,
         score_charts=score_charts(results),
         training_charts=training_charts(runs),
         differences=_differences(runs),
     )
-    PAGE.write_text(path, page)
-    if missing:
-        names = printable(some_of(sorted(missing)))
-        log.warning("WARNING: Images that have gone: %s. Pass their new place as --data_dir.", names)

@@ -1,34 +1,30 @@
-"""Small copies of the images that a report or a search shows."""
+"""Small copies of the images that a page or a search shows."""
 
 import base64
 import io
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 from PIL import Image
 
-from mindreid.config.data import DataConfig
-from mindreid.data.images import Crop, load_image
+from mindreid.data.images import preview
 from mindreid.errors import UserError
 
-Size = tuple[int, int]  # height and width
-
-_LONGER_SIDE = 128
+_WIDEST, _TALLEST = 192, 128
 
 
-def tile_size(image_size: Size) -> Size:
-    """The shape that the model sees, but no thinner than a caption."""
-    height, width = (max(_LONGER_SIDE // 2, _LONGER_SIDE * side // max(image_size)) for side in image_size)
-    return height, width
-
-
-def tile(image: Mapping[str, Any], size: Size) -> Image.Image | None:
-    """Of what `Labels.describe` gave, or None if the file has gone. It has none of the file's metadata."""
-    crop = Crop(image["path"], tuple(image["box"]) if image.get("box") else None)
+def tile(path: str, box: Sequence[int] | None = None) -> Image.Image | None:
+    """The image or its box in its own shape, without the file's metadata. None if the file has gone."""
+    crop = (box[0], box[1], box[2], box[3]) if box else None
     try:
-        return Image.fromarray(load_image(crop, DataConfig(image_size=size, interpolation="bicubic")))
+        (width, height), _, (part,) = preview(path, [crop], _WIDEST)
     except UserError:
         return None
+    if crop:
+        x, y, wide, tall = crop
+        width, height = max(1, min(x + wide, width) - max(x, 0)), max(1, min(y + tall, height) - max(y, 0))
+    scale = min(_WIDEST / width, _TALLEST / height)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return part.convert("RGB").resize(size, Image.Resampling.BICUBIC)
 
 
 def data_url(picture: Image.Image) -> str:

@@ -1,21 +1,24 @@
 """A search as one picture: a row for each query, followed by its nearest images."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
-from mindreid.errors import UserError
+from mindreid.errors import UserError, printable
 from mindreid.files import is_stream
 from mindreid.outputs import OutputKind
-from mindreid.reporting.pictures import Size, tile, tile_size
+from mindreid.reporting.pictures import tile
 
 _MARK = "mindreid search"
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _MOST_QUERIES, _MOST_MATCHES = 100, 50
-_GAP, _CAPTION = 8, 34
+_GAP, _CAPTION, _NARROWEST = 8, 52, 64
+# Pillow's own font has Latin letters only. These come with Linux, Windows and macOS.
+_FONTS = ("NotoSansCJK-Regular.ttc", "wqy-microhei.ttc", "msyh.ttc", "Hiragino Sans GB.ttc", "DejaVuSans.ttf")
 _VERDICTS = {True: ("match", "#006b4f"), False: ("no match", "#666666"), None: ("", "#333333")}
 
 
@@ -40,30 +43,43 @@ def check_sheet(path: Path, queries: int, matches: int) -> None:
         )
 
 
-def write_sheet(path: Path, results: Sequence[Mapping[str, Any]], image_size: Size) -> None:
-    """`results` is what `search` returned."""
-    height, width = size = tile_size(image_size)
-    across, down = width + _GAP, height + _CAPTION + _GAP
-    columns = 1 + len(results[0]["matches"])
-    sheet = Image.new("RGB", (columns * across + 3 * _GAP, len(results) * down + _GAP), "white")
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    for name in _FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, 12)
+    return ImageFont.load_default(12)
 
-    def place(image: Mapping[str, Any], left: int, top: int, caption: str, colour: str) -> None:
+
+def write_sheet(path: Path, results: Sequence[Mapping[str, Any]]) -> None:
+    """`results` is what `search` returned."""
+    rows = [[tile(each["path"], each.get("box")) for each in (found, *found["matches"])] for found in results]
+    sizes = [picture.size for row in rows for picture in row if picture] or [(_NARROWEST, _NARROWEST)]
+    width, height = max(_NARROWEST, *(wide for wide, _ in sizes)), max(tall for _, tall in sizes)
+    across, down = width + _GAP, height + _CAPTION + _GAP
+    sheet = Image.new("RGB", (max(map(len, rows)) * across + 3 * _GAP, len(rows) * down + _GAP), "white")
+    pen, font = ImageDraw.Draw(sheet), _font()
+
+    def place(image: Mapping[str, Any], row: int, column: int, caption: str, colour: str) -> None:
+        picture, top = rows[row][column], _GAP + row * down
+        left = 3 * _GAP + column * across if column else _GAP
+        wide, tall = picture.size if picture else (width, height)
         if image.get("match"):
-            pen.rectangle((left - 3, top - 3, left + width + 2, top + height + 2), colour)
-        if picture := tile(image, size):
+            pen.rectangle((left - 3, top - 3, left + wide + 2, top + tall + 2), colour)
+        if picture:
             sheet.paste(picture, (left, top))
         else:
-            pen.rectangle((left, top, left + width - 1, top + height - 1), "#eeeeee")
+            pen.rectangle((left, top, left + wide - 1, top + tall - 1), "#eeeeee")
             pen.text((left + 4, top + 4), "missing", "#333333", font)
-        pen.multiline_text((left, top + height + 4), caption, colour, font, spacing=2)
+        name = printable(image.get("identity") or Path(image["path"]).name)[-100:]
+        while pen.textlength(name, font) > width:  # names mostly differ at their ends
+            name = "…" + name[2:]
+        pen.multiline_text((left, top + tall + 4), f"{name}\n{caption}", colour, font, spacing=2)
 
     for row, found in enumerate(results):
-        top = _GAP + row * down
-        place(found, _GAP, top, f"query {row + 1}", "black")
-        for match in found["matches"]:
+        place(found, row, 0, f"query {row + 1}", "black")
+        for column, match in enumerate(found["matches"], 1):
             word, colour = _VERDICTS[match["match"]]
-            place(match, 3 * _GAP + match["rank"] * across, top, f"{match['similarity']:.3f}\n{word}", colour)
+            place(match, row, column, f"{match['similarity']:.3f}\n{word}", colour)
     notes = PngInfo()
     notes.add_text("Software", _MARK)
     with SHEET.writing(path) as draft:
