@@ -25,7 +25,7 @@ def page() -> str:
             choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
             listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
             default = json.dumps(defaults[f"{name}.{key}"]).strip('"')
-            lines.append(f"| `{name}.{key}` | `{default}` | {field.description}{listed} |")
+            lines.append(f"| `{name}.{key}` | `{default}` | {' '.join(field.description.split())}{listed} |")
         lines.append("")
     return "\n".join(lines)
 

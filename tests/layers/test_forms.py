@@ -9,7 +9,7 @@ from mindreid.device.ranks import ALONE
 from mindreid.layers import LoweredLayers, NativeLayers
 from mindreid.layers.lowered.units import FoldingConvNorm, PointwiseConvNorm
 from mindreid.layers.norm import MomentNorm, Norm, Normalise
-from mindreid.models.non_local import NonLocal
+from mindreid.models.blocks import NonLocal
 from mindreid.models.weights import load_arrays
 from tests.support import copied
 

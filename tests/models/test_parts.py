@@ -9,10 +9,10 @@ from mindreid.config import make_config
 from mindreid.config.model import ModelConfig
 from mindreid.errors import UserError
 from mindreid.layers import LoweredLayers, NativeLayers
+from mindreid.models.backbones.vit import POSITIONS, SIZES
+from mindreid.models.blocks import through_own_stems
 from mindreid.models.encoder import Encoder
-from mindreid.models.modality import through_own_stems
 from mindreid.models.pooling import Pooling
-from mindreid.models.positions import POSITIONS, with_resized_positions
 from mindreid.models.pretrained import find_pretrained
 
 POOLS = {
@@ -65,9 +65,9 @@ def test_stochastic_depth_skips_or_rescales_each_images_branch(form):
 def test_positions_stay_at_their_own_size_and_keep_their_axes_at_another():
     grid = np.stack(np.meshgrid(np.arange(6.0), np.arange(6.0), indexing="ij"), -1).astype(np.float32)
     np.testing.assert_array_equal(
-        with_resized_positions({POSITIONS: grid}, {POSITIONS: grid.shape})[POSITIONS], grid
+        SIZES["vit_trial"].resize({POSITIONS: grid}, {POSITIONS: grid.shape})[POSITIONS], grid
     )
-    resized = with_resized_positions({POSITIONS: grid}, {POSITIONS: (3, 2, 2)})[POSITIONS]
+    resized = SIZES["vit_trial"].resize({POSITIONS: grid}, {POSITIONS: (3, 2, 2)})[POSITIONS]
     np.testing.assert_allclose(resized[1], [[2.5, 1], [2.5, 4]], atol=1e-6)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from mindreid.config.model import ModelConfig
+from mindreid.config import Config
 from mindreid.layers import NativeLayers
-from mindreid.models.resnet import ResNet
+from mindreid.registry import BACKBONES
 
 
 @pytest.mark.parametrize(
@@ -10,6 +10,6 @@ from mindreid.models.resnet import ResNet
     [("resnet18", 11_689_512), ("resnet34", 21_797_672), ("resnet50", 25_557_032), ("resnet101", 44_549_160)],
 )
 def test_has_torchvisions_parameter_count(name, published):
-    backbone = ResNet(NativeLayers(), ModelConfig(backbone=name))
+    backbone = BACKBONES[name].build(Config(), NativeLayers())
     imagenet_classifier = (backbone.channels + 1) * 1000
     assert sum(weight.size for weight in backbone.trainable_params()) + imagenet_classifier == published

@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mindreid.config.model import TRANSFORMERS, ModelConfig
 from mindreid.config.section import Fraction, Natural, NotNegative, Positive, Section
 
 Cosine = Annotated[float, Field(ge=-1, le=1)]
@@ -86,8 +85,6 @@ class FinetuneConfig(Section):
     average: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The saved model is a moving average of the weights, with this decay a step."""
 
-    def check_fits(self, model: ModelConfig) -> None:
-        is_transformer = model.backbone in TRANSFORMERS
-        stages = 1 + (TRANSFORMERS[model.backbone].depth if is_transformer else 4)
-        if self.freeze_stages > stages:
-            raise ValueError(f"finetune.freeze_stages is at most {stages} for {model.backbone}.")
+    def check_stages(self, stages: int | None, backbone: str) -> None:
+        if stages is not None and self.freeze_stages > stages:
+            raise ValueError(f"finetune.freeze_stages is at most {stages} for {backbone}.")

@@ -1,56 +1,43 @@
 """The `model` section of a recipe."""
 
 import json
-from typing import Annotated, Literal, NamedTuple
+import re
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from mindreid.config.section import Fraction, Positive, Section
+from mindreid.config.section import Fraction, Options, Positive, Section
+from mindreid.registry import BACKBONES, IMAGENET_MEAN, IMAGENET_STD, NAME, BackboneSpec
 
-
-class Transformer(NamedTuple):
-    width: int
-    depth: int
-    heads: int
-    patch: int
-    epsilon: float
-    layer_scale: bool
-
-
-TRANSFORMERS = {
-    "vit_trial": Transformer(96, 3, 3, 8, 1e-6, False),
-    "vit_base": Transformer(768, 12, 12, 16, 1e-12, False),
-    "dinov2_small": Transformer(384, 12, 6, 14, 1e-6, True),
-}
-_MOST_TOKENS = 4096
-
+# A backbone's spec says which of these it takes. The others must keep their defaults.
+OPTIONAL_KEYS = (
+    "drop_path",
+    "ibn",
+    "last_stride",
+    "modality_stems",
+    "non_local",
+    "parts",
+    "patch_stride",
+    "pool",
+    "stem",
+)
 # What a trained model's weights depend on. The other keys only say how to train.
 BACKBONE_KEYS = ("backbone", "last_stride", "stem", "ibn", "non_local", "modality_stems", "patch_stride")
 HEAD_KEYS = ("pool", "parts", "stripes", "embedding_size", "neck")
-NETWORK_KEYS = (*BACKBONE_KEYS, *HEAD_KEYS, "embedding", "pixel_mean", "pixel_std")
+NETWORK_KEYS = (*BACKBONE_KEYS, "options", *HEAD_KEYS, "embedding", "pixel_mean", "pixel_std")
 
 
 class ModelConfig(Section):
-    backbone: Literal[
-        "resnet10",
-        "resnet18",
-        "resnet34",
-        "resnet50",
-        "resnet101",
-        "osnet_x0_25",
-        "osnet_x0_5",
-        "osnet_x0_75",
-        "osnet_x1_0",
-        "vit_trial",
-        "vit_base",
-        "dinov2_small",
-    ] = "resnet50"
-    """The network. `resnet10` and `vit_trial` are for quick trials, and have no pretrained weights."""
+    backbone: str = "resnet50"
+    """A [built-in network](recipes.md#backbones), or one that a [plugin](extending.md) adds."""
+    options: Options = Field(default_factory=dict)
+    """The backbone's own options, such as `model.options.width=32`."""
     pretrained: str | None = "timm/resnet50.tv_in1k"
-    """A Hugging Face name, a safetensors file, a trained run or model, or `null` for random weights."""
-    pixel_mean: tuple[float, float, float] = (123.675, 116.28, 103.53)
+    """A Hugging Face name, a safetensors file, a trained run or model, or `null` for random weights.
+    The default follows the backbone."""
+    pixel_mean: tuple[float, float, float] = IMAGENET_MEAN
     """Subtracted from RGB values of 0 to 255."""
-    pixel_std: tuple[Positive, Positive, Positive] = (58.395, 57.12, 57.375)
+    pixel_std: tuple[Positive, Positive, Positive] = IMAGENET_STD
     """They are then divided by this."""
     last_stride: Annotated[int, Field(ge=1, le=2)] = 1
     """ResNet: the stride of the last stage."""
@@ -87,9 +74,17 @@ class ModelConfig(Section):
     classifier_std: Positive = 0.001
     """Standard deviation of the classifier's first weights."""
 
+    @field_validator("backbone")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not re.fullmatch(NAME, name.lower()):
+            raise ValueError(f"it must be a name, such as {', '.join(BACKBONES.built_in())}")
+        return name.lower()
+
     @property
-    def family(self) -> str:
-        return "transformer" if self.backbone in TRANSFORMERS else self.backbone.partition("net")[0] + "net"
+    def spec(self) -> BackboneSpec:
+        """The backbone's description. A backbone that is not built in needs its plugin for this."""
+        return BACKBONES[self.backbone]
 
     @property
     def part_count(self) -> int:
@@ -97,32 +92,15 @@ class ModelConfig(Section):
 
     @property
     def draws_per_image(self) -> int:
-        """Random numbers that the model needs in training."""
-        return 2 * TRANSFORMERS[self.backbone].depth if self.drop_path else 0
+        """How many random numbers the model needs for each image in training."""
+        return self.spec.draws(self)
 
-    def patch_grid(self, image_size: tuple[int, int]) -> tuple[int, int]:
-        patch = TRANSFORMERS[self.backbone].patch
-        down, across = ((side - patch) // (self.patch_stride or patch) + 1 for side in image_size)
-        return down, across
-
-    def check_keys_agree(self, image_size: tuple[int, int]) -> None:
-        takers = {
-            "resnet": ("last_stride", "stem", "ibn", "non_local", "modality_stems", "pool", "parts"),
-            "osnet": ("pool", "parts") if self.parts != "mgn" else ("pool",),
-            "transformer": ("patch_stride", "drop_path"),
-        }
-        for key in sorted({*takers["resnet"], *takers["transformer"]} - set(takers[self.family])):
-            if getattr(self, key) != (default := type(self).model_fields[key].default):
+    def check_keys_apply(self) -> None:
+        spec = self.spec
+        for key in OPTIONAL_KEYS:
+            value, default = getattr(self, key), type(self).model_fields[key].default
+            if value != default and (key not in spec.keys or (value == "mgn" and not spec.has_branches)):
                 raise ValueError(
                     f"model.{key} does not apply to {self.backbone}. Set it to {json.dumps(default)}."
                 )
-        if self.family == "transformer":
-            if (self.patch_stride or 0) > (patch := TRANSFORMERS[self.backbone].patch):
-                raise ValueError(f"model.patch_stride above the patches' size, {patch}, would skip pixels.")
-            down, across = self.patch_grid(image_size)
-            if min(down, across) < 1 or down * across > _MOST_TOKENS:
-                raise ValueError(f"data.image_size must hold from 1 to {_MOST_TOKENS:,} patches.")
-        elif min(image_size) < (
-            least := 16 if self.family == "osnet" else 3 if self.stem == "fastreid" else 1
-        ):
-            raise ValueError(f"This backbone needs a data.image_size of at least {least} a side.")
+        spec.arguments(self)

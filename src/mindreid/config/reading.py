@@ -15,6 +15,7 @@ from mindreid.config.bounded_yaml import MOST_BASES, MOST_BYTES, BoundedLoader, 
 from mindreid.config.schema import Config
 from mindreid.config.shipped import find_recipe
 from mindreid.errors import UserError
+from mindreid.registry import BACKBONES
 from mindreid.text import read_text
 
 _MOST_UNKNOWN_SHOWN = 10
@@ -112,9 +113,21 @@ def _describe(fault: Mapping[str, Any], values: Mapping[str, Any]) -> str:
     return f"{key} cannot be {_short(values[key])}: {problem[0].lower()}{problem[1:]}."
 
 
+def _with_default_weights(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A recipe that names a backbone and no weights takes that backbone's own, if it has any."""
+    if "model.backbone" not in values or "model.pretrained" in values:
+        return values
+    spec = BACKBONES.find(str(values["model.backbone"]).lower())
+    if spec is None or not spec.weights:
+        return {"model.pretrained": None, **values}
+    weights = spec.weights[0]
+    pixels = {"model.pixel_mean": weights.pixel_mean, "model.pixel_std": weights.pixel_std}
+    return {"model.pretrained": weights.name, **pixels, **values}
+
+
 def make_config(values: Mapping[str, Any]) -> Config:
     """Validates values given by dotted key. The rest take their defaults."""
-    defaults = Config()
+    defaults, values = Config(), _with_default_weights(values)
     known = defaults.flat()
     if unknown := [key for key in values if key not in known]:
         lines = [_unknown_key(key[:100], known) for key in unknown[:_MOST_UNKNOWN_SHOWN]]
@@ -134,7 +147,9 @@ def make_config(values: Mapping[str, Any]) -> Config:
 
 def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
     """Reads a recipe, by its path or a shipped one's name, then applies `key=value` overrides."""
-    return make_config(_read_recipe(find_recipe(path)) | parse_overrides(overrides))
+    config = make_config(_read_recipe(find_recipe(path)) | parse_overrides(overrides))
+    config.check_plugins()
+    return config
 
 
 def dump_config(config: Config) -> str:

@@ -8,6 +8,8 @@ from mindreid.config.data import DataConfig
 from mindreid.config.learning import FinetuneConfig, LossConfig
 from mindreid.config.model import ModelConfig
 from mindreid.config.section import Count, Fraction, Natural, NotNegative, Positive, Section
+from mindreid.errors import UserError
+from mindreid.registry import BACKBONES
 
 
 class AugmentConfig(Section):
@@ -139,6 +141,22 @@ class Config(Section):
         sections = self.model_dump(mode="json")
         return {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}
 
+    def _check_backbone(self) -> None:
+        spec = self.model.spec
+        self.model.check_keys_apply()
+        spec.check(self)
+        self.finetune.check_stages(spec.stage_count(), self.model.backbone)
+        if spec.is_plain and self.device.layers == "lowered":
+            raise ValueError(f"{self.model.backbone} has no lowered form. Leave device.layers at auto.")
+
+    def check_plugins(self) -> None:
+        """Finds every plugin that the recipe names, and lets each check its keys. Training needs this."""
+        try:
+            if self.model.backbone not in BACKBONES.built_in():
+                self._check_backbone()
+        except ValueError as error:
+            raise UserError(str(error)) from None
+
     @model_validator(mode="after")
     def _keys_agree(self) -> "Config":
         if self.schedule.warmup_epochs > self.train.epochs:
@@ -158,9 +176,9 @@ class Config(Section):
             raise ValueError("augment.erase_area must be [least, greatest].")
         if self.model.modality_stems and self.data.sampler != "modality":
             raise ValueError("model.modality_stems needs data.sampler=modality.")
-        if "backbone" in self.model.model_fields_set:  # else a trained model may yet say which it is
-            self.model.check_keys_agree(self.data.image_size)
-            self.finetune.check_fits(self.model)
+        # Without the key, a trained model may yet say which it is. A stored recipe opens without its plugin.
+        if "backbone" in self.model.model_fields_set and self.model.backbone in BACKBONES.built_in():
+            self._check_backbone()
         self.loss.check_something_trains(self.data.images_per_id)
         if self.loss.centre_weight and self.model.parts == "mgn":
             raise ValueError("The centre loss takes one feature an image, and model.parts=mgn gives five.")

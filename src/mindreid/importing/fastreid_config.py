@@ -9,7 +9,7 @@ from typing import Any
 
 from mindreid.config.bounded_yaml import MOST_BASES, MOST_BYTES, BoundedLoader, parse_yaml
 from mindreid.errors import UserError
-from mindreid.models.shapes import OSNETS
+from mindreid.models.backbones import osnet
 from mindreid.text import read_text
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class FastReidConfig:
         self._choice("MODEL.BACKBONE.WITH_SE", False, _OFF)
         if not self._choice("MODEL.BACKBONE.NAME", "build_resnet_backbone", builders):
             self._choice("MODEL.BACKBONE.WITH_IBN", False, _OFF)
-            widths = {name.removeprefix("osnet_"): name for name in OSNETS}
+            widths = {name.removeprefix("osnet_"): name for name in osnet.SIZES}
             return {"backbone": self._choice("MODEL.BACKBONE.DEPTH", "50x", widths)}
         backbone = self._choice("MODEL.BACKBONE.DEPTH", "50x", _RESNETS)
         can_be_non_local = backbone in ("resnet50", "resnet101") and not is_branched  # else it builds none

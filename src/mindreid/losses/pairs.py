@@ -3,18 +3,9 @@
 import mindspore as ms
 from mindspore import Tensor, ops
 
-_TINY = 1e-12
+from mindreid.layers.lengths import unit_length
 
 products = ops.MatMul(transpose_b=True)
-
-
-def length(rows: Tensor) -> Tensor:
-    """Along the last axis, which is kept. The floor keeps the gradient finite at zero."""
-    return ops.sqrt(ops.maximum(ops.sum(rows * rows, -1, keepdim=True), _TINY))
-
-
-def unit_length(rows: Tensor) -> Tensor:
-    return rows / length(rows)
 
 
 def cosines(features: Tensor) -> Tensor:

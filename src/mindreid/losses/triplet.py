@@ -3,12 +3,11 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
+from mindreid.layers.lengths import length, unit_length
 from mindreid.losses.pairs import (
-    length,
     pair_masks,
     products,
     softplus,
-    unit_length,
     usable_anchors,
     weighted_mean,
 )

@@ -3,8 +3,8 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
+from mindreid.layers.lengths import length
 from mindreid.losses.pairs import (
-    length,
     masked_exponentials,
     pair_masks,
     products,

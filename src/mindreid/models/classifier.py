@@ -9,7 +9,7 @@ from mindreid.config import Config
 from mindreid.config.model import ModelConfig
 from mindreid.device.collectives import JoinRanks
 from mindreid.device.ranks import ALONE, Ranks
-from mindreid.losses.pairs import unit_length
+from mindreid.layers.lengths import unit_length
 from mindreid.models.encoder import Encoder
 
 _CLASSIFIER_STREAM = 3

@@ -7,13 +7,9 @@ from mindspore import Parameter, Tensor, nn, ops
 from mindreid.config.schema import Config
 from mindreid.device.ranks import ALONE, Ranks
 from mindreid.layers import Layers
+from mindreid.layers.lengths import unit_length
 from mindreid.layers.lowered.units import bake
-from mindreid.losses.pairs import unit_length
-from mindreid.models.osnet import OSNet
 from mindreid.models.pooling import Pooling
-from mindreid.models.positions import with_resized_positions
-from mindreid.models.resnet import ResNet
-from mindreid.models.transformer import VisionTransformer
 from mindreid.models.weights import load_arrays
 from mindreid.storage.tensors import Arrays
 
@@ -44,11 +40,9 @@ class Encoder(nn.Cell):
         self.pixel_shift = Tensor(np.tile(-np.array(model.pixel_mean), width), ms.float32)
         self.pixel_scale = Tensor(np.tile(1 / np.array(model.pixel_std), width), ms.float32)
         self.space, self.image_shape = layers.space(), (-1, height, width, 3)
-        if model.family == "transformer":
-            self.backbone, self.pool = VisionTransformer(layers, model, (height, width)), nn.Identity()
-        else:
-            self.backbone = (ResNet if model.family == "resnet" else OSNet)(layers, model)
-            self.pool = Pooling(model, self.space)
+        self.spec = spec = model.spec
+        self.backbone = spec.build(config, layers, **spec.arguments(model))
+        self.pool = Pooling(model, self.space) if "pool" in spec.keys else nn.Identity()
         parts, channels, size = model.part_count, self.backbone.channels, model.embedding_size
         self.widths = {"before": parts * channels, "after": parts * (size or channels)}
         self.width, self.neck_width = self.widths[model.embedding], self.widths["after"]
@@ -93,7 +87,7 @@ class Embedding(nn.Cell):
 
 def load_weights(encoder: Encoder, weights: Arrays, complaint: str) -> None:
     shapes = {parameter.name: parameter.shape for parameter in encoder.get_parameters()}
-    load_arrays(encoder.get_parameters(), with_resized_positions(weights, shapes), complaint)
+    load_arrays(encoder.get_parameters(), encoder.spec.resize(weights, shapes), complaint)
 
 
 def embedding_cell(weights: Arrays, config: Config, layers: Layers) -> Embedding:

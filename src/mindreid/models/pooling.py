@@ -45,10 +45,10 @@ class Pooling(nn.Cell):
         largest = ops.cast(self.space.largest(x), ms.float32)
         return largest if self.kind == "max" else largest + self.space.mean(x)
 
-    def construct(self, maps: tuple[Tensor, ...]) -> Tensor:
+    def construct(self, maps: Tensor | tuple[Tensor, ...]) -> Tensor:
         pooled: tuple[Tensor, ...] = ()
         for part, (branch, index, count) in enumerate(self.parts):
-            x = maps[branch]
+            x = maps[branch] if isinstance(maps, tuple) else maps
             if count > 1:
                 x = self.space.stripe(x, *_bounds(self.space.height(x), index, count, self.overlapping))
             pooled += (self.pool(x, part),)

@@ -10,18 +10,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
 from mindreid.errors import UserError
-from mindreid.models.shapes import OSNETS
+from mindreid.registry import find_weights
 from mindreid.storage.model import checkpoint_steps, find_model
 from mindreid.storage.tensors import Arrays
 
 _HUB_FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".npz")
-
-_TO_BRING = {  # by the name of the folder that the recipes expect them in
-    "resnet50_ibn_a": "resnet50_ibn_a-d9d0bb7b.pth, from the releases of github.com/XingangPan/IBN-Net",
-    **{name: f"{name}_imagenet.pth, from torchreid's model zoo" for name in OSNETS},
-}
 
 
 def _download(name: str) -> Path:
@@ -46,9 +41,9 @@ def find_pretrained(source: str) -> Path:
     if (file := path / _HUB_FILE if path.is_dir() else path).is_file():
         return file
     mend = "Give a path, a Hugging Face name or null."
-    if path.name in _TO_BRING:
+    if (listed := find_weights(f"weights/{path.name}")) and listed[1].to_bring:
         mend = (
-            f"Bring {_TO_BRING[path.name]}, and run:\n"
+            f"Bring {listed[1].to_bring}, and run:\n"
             f"  mindreid import FILE --source imagenet --output_dir {shlex.quote(source)}"
         )
     elif _HUB_NAME.fullmatch(source) and path.suffix not in _FILE_SUFFIXES and not path.exists():

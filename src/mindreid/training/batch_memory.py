@@ -1,7 +1,6 @@
 """Whether a batch fits in memory, and which one would. This does not import MindSpore."""
 
 import logging
-import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,17 +8,11 @@ from contextlib import contextmanager
 import psutil
 
 from mindreid.config import Config
-from mindreid.config.model import TRANSFORMERS
 from mindreid.errors import RunError, UserError
 from mindreid.memory import gibibytes, memory_limit
-from mindreid.models.shapes import OSNETS, RESNETS
 
 log = logging.getLogger(__name__)
 
-# From measured peaks of the lowered layers, in the manual. Other depths and widths are in proportion.
-_RESNET_BYTES = 150  # a pixel and block. Blocks past the 16th are on small maps, and count half
-_OSNET_BYTES = 57  # a pixel and channel of the stem
-_TRANSFORMER_BYTES = 255  # a token, channel and block
 _PROCESS_BYTES, _LARGE_PROCESS_BYTES = 1.2 * 2**30, 2.1 * 2**30
 _ERROR = 1.25  # the estimate may be off by this factor
 _OUT_OF_MEMORY = re.compile(
@@ -29,25 +22,12 @@ _OUT_OF_MEMORY = re.compile(
 
 def _image_bytes(config: Config) -> float:
     """The activations that the backward pass keeps. Where nothing was measured, this errs low."""
-    model, frozen = config.model, config.finetune.freeze_stages
-    pixels = math.prod(config.data.image_size)
-    if shape := TRANSFORMERS.get(model.backbone):
-        tokens = 1 + math.prod(model.patch_grid(config.data.image_size))
-        size = _TRANSFORMER_BYTES * tokens * shape.width * max(shape.depth + 1 - max(frozen, 1), 1.0)
-    else:
-        width, blocks = (
-            (OSNETS[model.backbone][0], 0)
-            if model.backbone in OSNETS
-            else (0, sum(RESNETS[model.backbone][0]))
-        )
-        size = pixels * (_OSNET_BYTES * width + _RESNET_BYTES * min(blocks, 8 + blocks / 2))
-        size *= (0.8 if model.last_stride == 2 else 1) * 0.65**frozen
+    size = config.model.spec.image_bytes(config)
     return size / (2 if config.device.layers == "native" or config.train.precision == "mixed" else 1)
 
 
 def _process_bytes(config: Config) -> float:
-    is_large = config.model.backbone in ("resnet50", "resnet101", "vit_base")
-    return _LARGE_PROCESS_BYTES if is_large else _PROCESS_BYTES
+    return _LARGE_PROCESS_BYTES if config.model.spec.is_large else _PROCESS_BYTES
 
 
 def peak_bytes(config: Config, ranks: int = 1) -> float:
@@ -58,7 +38,7 @@ def peak_bytes(config: Config, ranks: int = 1) -> float:
 def smaller_batch(config: Config, ranks: int, on_cpu: bool) -> str:
     """The mend for a batch that does not fit: half of it, or on CPU as many identities as should fit."""
     data, identities = config.data, config.data.ids_per_batch // 2
-    if on_cpu and peak_bytes(config) * _ERROR > (limit := memory_limit()):
+    if on_cpu and _image_bytes(config) and peak_bytes(config) * _ERROR > (limit := memory_limit()):
         room = limit / _ERROR - ranks * _process_bytes(config)  # the ranks may all be on this machine
         identities = min(int(room / _image_bytes(config) / data.images_per_id), data.ids_per_batch - 1)
     identities -= identities % ranks
