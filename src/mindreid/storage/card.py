@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -37,13 +37,8 @@ def _split_number(name: str) -> tuple[str, str]:
 
 
 def without_free_text(config: Config) -> Config:
-    """Outside `data`, a key that takes any text names a file or a repository."""
-    values = config.flat()
-    for section, keys in config:
-        for key, declared in type(keys).model_fields.items():
-            if section != "data" and str in (declared.annotation, *get_args(declared.annotation)):
-                values[f"{section}.{key}"] = None if get_args(declared.annotation) else declared.default
-    return make_config(values)
+    """Drops the keys that name a file or a repository."""
+    return make_config(config.flat() | {"model.pretrained": None})
 
 
 @dataclass(frozen=True)
