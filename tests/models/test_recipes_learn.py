@@ -13,6 +13,7 @@ from mindreid.evaluation.scoring import evaluate
 from mindreid.export.writing import export_model
 from mindreid.models.weights import arrays_of
 from mindreid.storage.model import SavedModel, load_model
+from mindreid.storage.scores import scores_json
 from mindreid.training import learner
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
@@ -74,8 +75,8 @@ def test_learns_compiles_once_a_phase_and_exports(name, data, tmp_path, monkeypa
         prepare_job(config, [data[config.model.modality_stems]], tmp_path / "run"),
     )
     untrained = SavedModel(arrays_of(first_encoder(job, device).get_parameters()), config, [], 0)
-    before = json.loads(evaluate(Embedder(untrained), job.datasets[0], job.checks[0].eval_set).as_json())
-    after = json.loads(train(job, device)[0].as_json())
+    before = json.loads(scores_json(evaluate(Embedder(untrained), job.datasets[0], job.checks[0].eval_set)))
+    after = json.loads(scores_json(train(job, device)[0]))
     print(name, {key: (round(before[key], 3), round(after[key], 3)) for key in ("rank1", "mAP")})
 
     assert after["mAP"] > before["mAP"] + 0.15

@@ -15,6 +15,7 @@ from mindreid.retrieval.features import Origin
 from mindreid.retrieval.scoring import score
 from mindreid.storage.card import Threshold
 from mindreid.storage.model import SavedModel
+from mindreid.storage.scores import scores_json
 from tests.retrieval import plain
 from tests.support import tiny_config
 
@@ -41,7 +42,7 @@ def make_run(name, pedestrians, *overrides):
     )
     split = replace(features.split, query=query, gallery=gallery)
     result = score(replace(features, split=split, origin=Origin(model.card.fingerprint, 900)))
-    (run / "scores.json").write_text(result.as_json())
+    (run / "scores.json").write_text(scores_json(result))
     lines = [
         {
             "step": step,
@@ -102,7 +103,7 @@ def test_leaves_the_threshold_out_under_other_resizing(pedestrians):
     features, result = make_run("run", pedestrians)
     for resizing, is_shown in (("32x16 bicubic", True), ("64x32 bicubic", False)):
         other = score(replace(features, origin=Origin(result.model, 900, resizing)))
-        Path("run/scores.json").write_text(other.as_json())
+        Path("run/scores.json").write_text(scores_json(other))
         text = page("run")
         assert (f"resized to {resizing}" in text, "The threshold is" in text) == (True, is_shown)
 

@@ -11,6 +11,7 @@ from mindreid.retrieval.calibration import calibrate
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.metrics import chance_scores
 from mindreid.retrieval.scoring import score
+from mindreid.storage.scores import scores_json
 from tests.retrieval import plain
 
 
@@ -27,7 +28,7 @@ def test_chance_is_the_mean_over_every_order(positives, negatives):
 def test_random_features_score_chance_in_text_and_json():
     split, rng = plain.case(0, queries=20000).split, np.random.default_rng(0)
     result = score(Features(split, rng.normal(size=(20000, 128)), rng.normal(size=(60, 128))))
-    values = json.loads(result.as_json())
+    values = json.loads(scores_json(result))
     assert values["chance"] == pytest.approx({key: values[key] for key in values["chance"]}, rel=0.08)
     assert f"(by chance: {values['chance']['rank1']:.2%}, " in str(result)
 

@@ -68,13 +68,14 @@ def deep_picture():
 
 
 def _store_runs():
+    from mindreid.checkpoint.model import SavedModel
+
     from mindreid.config import load_config
     from mindreid.data.images import load_image
-    from mindreid.storage.model import SavedModel
     from mindreid.training.job import prepare_job
 
-    shutil.rmtree(STORED, ignore_errors=True)
     for name, write in CASES.items():
+        shutil.rmtree(STORED / name, ignore_errors=True)
         with tempfile.TemporaryDirectory() as folder:
             config = load_config(Path(__file__).parents[1] / "tiny.yaml", WORDS.get(name, []))
             job = prepare_job(config, [write(Path(folder))], STORED / name)

@@ -8,6 +8,7 @@ import pytest
 from mindreid.device.ranks import Ranks
 from mindreid.errors import UserError
 from mindreid.storage import tensors
+from mindreid.storage.migrations import Format
 from mindreid.storage.model import MODEL_FILE, SavedModel, checkpoint_folder, checkpoint_steps, load_model
 from mindreid.storage.state import Draft, newest_intact_step, read_checkpoint
 from mindreid.storage.tensors import DamagedFile
@@ -63,7 +64,7 @@ def test_no_flipped_bit_or_cut_changes_what_loads(tmp_path):
 
 def test_refuses_a_newer_format(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(tensors, "FORMAT_VERSION", 99)
+        patch.setattr(Format, "stamp", {"format_version": 99})
         model_at(1).save(tmp_path / "a")
     with pytest.raises(UserError, match="newer mindreid"):
         load_model(tmp_path / "a")

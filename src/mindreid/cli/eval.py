@@ -10,6 +10,7 @@ from mindreid.retrieval.choices import Expansion, Method, Reranking
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.scoring import score
 from mindreid.storage.features import read_features
+from mindreid.storage.scores import scores_json
 
 if TYPE_CHECKING:
     from mindreid.evaluation.held_out import EvalJob
@@ -68,4 +69,4 @@ def run(arguments: Namespace) -> None:
         result = score(features, method)
         log.info("%s", "\n".join(filter(None, (str(result), result.details()))))
         if arguments.json:
-            SCORES_JSON.write_text(arguments.json, result.as_json())
+            SCORES_JSON.write_text(arguments.json, scores_json(result))

@@ -1,6 +1,5 @@
 """`mindreid report`."""
 
-import json
 import logging
 from argparse import Namespace
 from dataclasses import replace
@@ -9,7 +8,7 @@ from pathlib import Path
 from mindreid.errors import UserError
 from mindreid.evaluation.held_out import find_held_out
 from mindreid.reporting.page import PAGE, write_page
-from mindreid.reporting.runs import read_runs, read_scores
+from mindreid.reporting.runs import read_runs
 from mindreid.retrieval.scoring import score
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ def run(arguments: Namespace) -> None:
         splits = {at: find_held_out(each.path, arguments) for at, each in enumerate(runs) if each.card}
         for at, held_out in splits.items():
             if features := held_out.embed(arguments):
-                runs[at] = replace(runs[at], scores=[read_scores(json.loads(score(features).as_json()))])
+                runs[at] = replace(runs[at], scores=[score(features)])
     for each in runs:
         if not (each.scores and each.scores[0].examples):
             log.info("%s has no ranked galleries. With a model and --data_dir, it would.", each.path)

@@ -96,6 +96,7 @@ def find_held_out(
     card, overrides = read_card(model), parse_overrides(arguments.overrides)
     keys = SPLIT_KEYS + RUNNING_KEYS if for_tuning else ALL_KEYS
     data = running_config(card, overrides, keys).data
+    card.require_withheld(overrides)
     dataset = read_dataset(arguments.data_dir, data)
     dataset = split_unseen(
         dataset, data, trained_names(dataset, card.identities_in(dataset.spellings()), card.image_hashes)

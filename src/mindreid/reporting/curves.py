@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mindreid.reporting.charts import Chart, Series, chart
-from mindreid.reporting.runs import Run, StoredScores
+from mindreid.reporting.runs import Run
+from mindreid.retrieval.result import Evaluation
 from mindreid.storage.card import Threshold
 
 _MOST_POINTS = 400
@@ -19,7 +20,7 @@ class Result(NamedTuple):
     name: str
     style: int
     run: Run
-    stored: StoredScores
+    stored: Evaluation
 
     @property
     def threshold(self) -> Threshold | None:
@@ -54,7 +55,9 @@ def training_charts(runs: Sequence[Run]) -> list[Chart]:
 
 def score_charts(results: Sequence[Result]) -> list[Chart]:
     cmc = [Series(name, style, range(1, _RANKS + 1), stored.cmc) for name, style, _, stored in results]
-    roc = [Series(name, style, each.roc.fpr, each.roc.tpr) for name, style, _, each in results if each.roc]
+    roc = [
+        Series(name, style, each.roc["fpr"], each.roc["tpr"]) for name, style, _, each in results if each.roc
+    ]
     charts = [
         chart("CMC: queries matched by each rank", "rank", cmc, (",.0f", "%"), y_reaches=[0.9]),
         chart("ROC: matching pairs accepted", "false-match rate", roc, ("g", "%"), (10, None), [0, 1]),
@@ -66,12 +69,12 @@ def score_charts(results: Sequence[Result]) -> list[Chart]:
 def _histograms(result: Result, named: bool) -> Chart | None:
     if not (found := result.stored.similarities):
         return None
-    edges = np.repeat(found.edges, 2).tolist()
+    edges = np.repeat(found["edges"], 2).tolist()
     series = [
         Series(name, style, edges, [0, *np.repeat(shares, 2), 0])
         for name, style, shares in (
-            ("different identities", "different", found.different),
-            ("same identity", "same", found.same),
+            ("different identities", "different", found["different"]),
+            ("same identity", "same", found["same"]),
         )
     ]
     is_cosine = result.stored.metric == "cosine" and not result.stored.reranked

@@ -8,7 +8,7 @@ from mindreid.reporting import charts
 from mindreid.reporting.curves import Result, score_charts, training_charts
 from mindreid.reporting.html import Page
 from mindreid.reporting.runs import Run
-from mindreid.storage.card import without_free_text
+from mindreid.storage.card import without_private_keys
 
 _REPORT = Page("report", "page.html", " Pass their new place as --data_dir.")
 PAGE = _REPORT.kind
@@ -28,7 +28,7 @@ def _results(runs: Sequence[Run]) -> list[Result]:
 
 def _differences(runs: Sequence[Run]) -> dict[str, list[Any]]:
     """The recipe keys on which the models differ, without any that could hold a local path."""
-    recipes = [without_free_text(run.card.config).flat() for run in runs if run.card]
+    recipes = [without_private_keys(run.card.config).flat() for run in runs if run.card]
     rows = {key: [recipe[key] for recipe in recipes] for key in (recipes[0] if recipes else ())}
     return {key: values for key, values in rows.items() if any(value != values[0] for value in values)}
 

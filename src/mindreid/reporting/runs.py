@@ -8,75 +8,13 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
-
 from mindreid.embedding import read_card
 from mindreid.errors import UserError
 from mindreid.evaluation.scoring import origin_of
-from mindreid.retrieval.metrics import Scores
+from mindreid.retrieval.result import Evaluation
 from mindreid.storage.card import ModelCard, Threshold
 from mindreid.storage.run_folder import RunFolder
-
-
-class _Stored(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class Histograms(_Stored):
-    edges: list[float] = Field(min_length=2)
-    same: list[float]
-    different: list[float]
-
-
-class Roc(_Stored):
-    fpr: list[float]
-    tpr: list[float]
-
-
-class Shown(_Stored):
-    path: str
-    box: tuple[int, int, int, int] | None = None
-    identity: str = ""
-    camera: str = ""
-
-
-class Match(Shown):
-    similarity: float
-    right: bool
-
-
-class Example(Shown):
-    first_rank: int
-    AP: float
-    positives: int
-    matches: list[Match]
-
-
-class StoredScores(_Stored):
-    """`Evaluation.as_json`, read back. Earlier versions wrote only the first few keys."""
-
-    scores: Scores
-    split: str | None = None
-    protocol: str
-    caveats: list[str] = []
-    step: int | None = None
-    model: str | None = None
-    resizing: str | None = None
-    metric: str = "cosine"
-    post_processing: list[str] = []
-    reranked: bool = False
-    intervals: dict[str, tuple[float, float]] | None = None
-    cameras: dict[str, dict[str, float]] = {}
-    tpr_at_fpr: dict[float, float] = {}
-    roc: Roc | None = None
-    similarities: Histograms | None = None
-    cmc: list[float] = []
-    examples: dict[str, list[Example]] | None = None
-    other_protocols: dict[str, Scores] = {}
-
-
-def read_scores(values: dict[str, Any]) -> StoredScores:
-    return StoredScores.model_validate(values | {"scores": values})
+from mindreid.storage.scores import read_scores
 
 
 @dataclass(frozen=True)
@@ -85,22 +23,15 @@ class Run:
     name: str = ""
     card: ModelCard | None = None
     log: list[dict[str, Any]] = field(default_factory=list)
-    scores: list[StoredScores] = field(default_factory=list)  # one for each dataset
+    scores: list[Evaluation] = field(default_factory=list)  # one for each dataset
 
-    def threshold_for(self, scores: StoredScores) -> Threshold | None:
+    def threshold_for(self, scores: Evaluation) -> Threshold | None:
         """It holds only for the plain cosines of the model that was calibrated, at its own resizing."""
         if not self.card or scores.post_processing or scores.metric != "cosine":
             return None
         own = origin_of(self.card, self.card.config.data)
         is_own = scores.model == own.model and scores.resizing in (None, own.resizing)
         return self.card.threshold if is_own else None
-
-
-def _scores_file(path: Path) -> StoredScores:
-    try:
-        return read_scores(json.loads(path.read_bytes()))
-    except (TypeError, ValueError):
-        raise UserError(f"{path} is damaged, or is not the JSON of `mindreid eval`.") from None
 
 
 def _log(path: Path) -> list[dict[str, Any]]:
@@ -116,9 +47,9 @@ def _read_run(path: Path) -> Run:
     if path.is_file():
         with path.open("rb") as file:
             is_json = path.suffix == ".json" or file.read(2) == b"{\n"
-        return Run(path, scores=[_scores_file(path)]) if is_json else Run(path, card=read_card(path))
+        return Run(path, scores=[read_scores(path)]) if is_json else Run(path, card=read_card(path))
     folder = RunFolder(path)
-    scores = [_scores_file(each) for each in takewhile(Path.is_file, map(folder.scores, count()))]
+    scores = [read_scores(each) for each in takewhile(Path.is_file, map(folder.scores, count()))]
     log, card = _log(folder.metrics), read_card(path) if folder.has_trained() else None
     if not (card or log or scores):
         raise UserError(f"There is no run at {path}: it has no model, no metrics.jsonl and no scores.json.")

@@ -1,12 +1,13 @@
 """The best, typical and worst queries with their first matches, for a report to show."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from mindreid.retrieval.labels import Labels
 from mindreid.retrieval.neighbours import highest
 from mindreid.retrieval.protocols import Matches
+from mindreid.retrieval.result import Example
 from mindreid.retrieval.similarity import Similarities
 
 _QUERIES, _MATCHES = 4, 10
@@ -31,10 +32,10 @@ def _choose(ap: np.ndarray, identities: np.ndarray) -> dict[str, list[int]]:
 
 def examples(
     similarities: Similarities, matches: Matches, ranked: np.ndarray, query: Labels, gallery: Labels
-) -> dict[str, list[dict[str, Any]]]:
+) -> dict[str, list[Example]]:
     """`ranked` is what `rank_queries` returned. The order is the scored one, ties included."""
 
-    def example(index: int, row: np.ndarray) -> dict[str, Any]:
+    def example(index: int, row: np.ndarray) -> Example:
         positives, others = matches(index)
         order, is_right = row.copy(), np.zeros(len(row), bool)
         is_right[positives] = True
@@ -46,7 +47,7 @@ def examples(
             if order[place] > -np.inf
         ]
         outcome = {"first_rank": int(ranked[index, 0]), "AP": ranked[index, 1], "positives": len(positives)}
-        return query.describe(index) | outcome | {"matches": shown}
+        return cast(Example, query.describe(index) | outcome | {"matches": shown})
 
     groups = _choose(ranked[:, 1], query.identities)
     chosen = [index for group in groups.values() for index in group]

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import TypedDict
 
 _RESAMPLES = 2000
 _SHORTEST_CMC = 50
@@ -53,6 +54,12 @@ class Scores:
         return text
 
 
+class CameraScores(TypedDict):
+    queries: int
+    rank1: float
+    mAP: float
+
+
 def cmc(outcomes: Outcomes) -> list[float]:
     """From rank 1, at least until it reaches 1."""
     counts = np.bincount(outcomes.first.astype(np.int64), minlength=_SHORTEST_CMC + 1)[1:]
@@ -66,7 +73,7 @@ def _sums(groups: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarra
     return names, np.stack([np.bincount(group, column) for column in columns], 1)
 
 
-def intervals(outcomes: Outcomes) -> dict[str, list[float]] | None:
+def intervals(outcomes: Outcomes) -> dict[str, tuple[float, float]] | None:
     """95% percentile bootstrap. It resamples identities, as one identity's queries fail together."""
     names, sums = _sums(outcomes.identities, outcomes)
     if len(names) < 2:
@@ -76,10 +83,10 @@ def intervals(outcomes: Outcomes) -> dict[str, list[float]] | None:
     columns = np.ascontiguousarray(sums.T)
     totals = np.array([(columns * times).sum(1) for times in repeats])
     rank1, ap = np.quantile(totals[:, 1:] / totals[:, :1], [0.025, 0.975], axis=0).T.tolist()
-    return {"rank1": rank1, "mAP": ap}
+    return {"rank1": tuple(rank1), "mAP": tuple(ap)}
 
 
-def by_camera(outcomes: Outcomes, draws: int) -> dict[str, dict[str, Any]]:
+def by_camera(outcomes: Outcomes, draws: int) -> dict[str, CameraScores]:
     """By the query's camera, against the whole gallery."""
     names, sums = _sums(outcomes.cameras, outcomes)
     rows = sorted(zip(names.tolist(), sums.tolist(), strict=True), key=lambda row: (len(row[0]), row[0]))

@@ -1,41 +1,76 @@
-"""A score with all that is needed to read it, as text and as JSON."""
+"""An `Evaluation` is a score with all that is needed to read it. It is also the schema of scores files."""
 
-import json
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from typing_extensions import NotRequired, TypedDict
 
 from mindreid.errors import printable
-from mindreid.retrieval.metrics import Scores
+from mindreid.retrieval.metrics import CameraScores, Scores
 
 _MOST_CAMERAS_SHOWN = 20
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    scores: Scores
-    split: str | None
-    protocol: str
-    caveats: list[str]
-    step: int | None
-    model: str | None  # its fingerprint
-    resizing: str | None
-    metric: str
-    post_processing: list[str]
-    reranked: bool
-    intervals: dict[str, list[float]] | None
-    cameras: dict[str, dict[str, Any]]
-    tpr_at_fpr: dict[str, float]
-    roc: dict[str, list[float]] | None
-    similarities: dict[str, Any] | None
-    cmc: list[float]
-    examples: dict[str, list[dict[str, Any]]] | None
-    other_protocols: dict[str, Scores] = field(default_factory=dict)
+class Roc(TypedDict):
+    fpr: list[float]
+    tpr: list[float]
 
-    def as_json(self) -> str:
-        """A line for each key, as the curves are long."""
-        values = asdict(self.scores) | {key: value for key, value in vars(self).items() if key != "scores"}
-        lines = (f'  "{key}": {json.dumps(value, default=asdict)}' for key, value in values.items())
-        return "{\n" + ",\n".join(lines) + "\n}\n"
+
+class Histograms(TypedDict):
+    """`same` and `different` are the shares of each kind of pair between the `edges`."""
+
+    same_pairs: int
+    different_pairs: int
+    edges: list[float]
+    same: list[float]
+    different: list[float]
+
+
+class ShownImage(TypedDict):
+    path: str
+    box: NotRequired[tuple[int, int, int, int]]
+    identity: NotRequired[str]
+    camera: NotRequired[str]
+
+
+class ShownMatch(ShownImage):
+    similarity: float
+    right: bool
+
+
+class Example(ShownImage):
+    """An example is a query with the start of its ranked gallery."""
+
+    first_rank: int
+    AP: float
+    positives: int
+    matches: list[ShownMatch]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """A new field needs a default, which the files of earlier releases then take."""
+
+    __pydantic_config__: ClassVar[dict[str, bool]] = {"allow_inf_nan": False}  # for reading a file
+
+    scores: Scores
+    split: str | None = None
+    protocol: str
+    caveats: list[str] = field(default_factory=list)
+    step: int | None = None
+    model: str | None = None  # its fingerprint
+    resizing: str | None = None
+    metric: str = "cosine"
+    post_processing: list[str] = field(default_factory=list)
+    reranked: bool = False
+    intervals: dict[str, tuple[float, float]] | None = None
+    cameras: dict[str, CameraScores] = field(default_factory=dict)
+    tpr_at_fpr: dict[str, float] = field(default_factory=dict)
+    roc: Roc | None = None
+    similarities: Histograms | None = None
+    cmc: list[float] = field(default_factory=list)
+    examples: dict[str, list[Example]] | None = None
+    other_protocols: dict[str, Scores] = field(default_factory=dict)
 
     def __str__(self) -> str:
         scores = self.scores

@@ -1,6 +1,6 @@
 """Features in, an evaluation out."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mindreid.retrieval.metrics import Outcomes, Scores, by_camera, chance_score
 from mindreid.retrieval.pairs import Pairs
 from mindreid.retrieval.protocols import ONE_IDENTITY, Matches, Protocol, Trial
 from mindreid.retrieval.ranking import rank_queries
-from mindreid.retrieval.result import Evaluation
+from mindreid.retrieval.result import Evaluation, Example
 from mindreid.retrieval.similarity import Similarities, Similarity
 
 
@@ -20,7 +20,7 @@ class Ranking(NamedTuple):
     scores: Scores
     outcomes: Outcomes
     pairs: Pairs
-    examples: dict[str, list[dict[str, Any]]] | None
+    examples: dict[str, list[Example]] | None
 
 
 def _similarities(features: Features, trial: Trial, method: Method) -> Similarities:

@@ -1,4 +1,4 @@
-"""The card inside a MindIR or an ONNX file.
+"""A MindIR or an ONNX file carries its model card as text.
 
 Both formats are one protocol buffer with the graph in field 7 and text entries in field 14 (`user_info`,
 `metadata_props`). So a message of those two fields reads and rewrites either, without MindSpore or onnx.
@@ -15,10 +15,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mindreid.data.hashing import HASH_BYTES
 from mindreid.files import replacing
-from mindreid.storage.card import ModelCard, Threshold, stored_config
-from mindreid.storage.tensors import FORMAT_VERSION, DamagedFile, refuse_newer_format
+from mindreid.storage.card import PERCEPTUAL_HASH_BYTES, ModelCard, Threshold, stored_config
+from mindreid.storage.migrations import EXPORT_FORMAT
+from mindreid.storage.tensors import DamagedFile
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Signature:
 
 
 def arrange(pixels: np.ndarray, input_format: InputFormat) -> np.ndarray:
-    """A graph's first input, from uint8 NHWC."""
+    """Turns uint8 NHWC pixels into a graph's first input."""
     if input_format == "uint8_nhwc":
         return pixels
     return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
@@ -79,17 +79,18 @@ class ExportedModel:
         try:
             file = _envelope().FromString(path.read_bytes())
             header = json.loads({entry.key: entry.value for entry in file.entries}[_KEY])
-            refuse_newer_format(path, header)
+            EXPORT_FORMAT.refuse_newer(path, header)
             hashes = base64.b64decode(header.get("perceptual_hashes", ""))
             card = ModelCard(
-                stored_config(header["recipe"]),
+                stored_config(header["recipe"], path),
                 header["identities"],
                 header["step"],
                 np.frombuffer(base64.b64decode(header["pictures"]), "<i8"),
                 header["fingerprint"],
                 header["threshold"] and Threshold(**header["threshold"]),
                 header["name_salt"],
-                np.frombuffer(hashes, np.uint8).reshape(-1, HASH_BYTES),
+                np.frombuffer(hashes, np.uint8).reshape(-1, PERCEPTUAL_HASH_BYTES),
+                tuple(header.get("withheld", ())),
             )
             signature, written = Signature(**header["signature"]), header["graph_digest"]
         except (DecodeError, KeyError, TypeError, ValueError):
@@ -107,13 +108,14 @@ class ExportedModel:
         """Writes the MindIR or ONNX model `serialized` with this card in it."""
         file, card = _envelope().FromString(serialized), self.card
         header = {
-            "format_version": FORMAT_VERSION,
+            **EXPORT_FORMAT.stamp,
             "signature": asdict(self.signature),
             "threshold": card.threshold and asdict(card.threshold),
             "fingerprint": card.fingerprint,
             "graph_digest": _digest(file.graph),
             "step": card.step,
             "recipe": card.config.flat(),
+            "withheld": card.withheld,
             "name_salt": card.name_salt,
             "identities": card.identities,
             "pictures": base64.b64encode(card.image_hashes.astype("<i8").tobytes()).decode(),

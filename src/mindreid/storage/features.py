@@ -1,4 +1,4 @@
-"""The features file: a NumPy .npz that any framework can write."""
+"""A features file is a NumPy .npz that any framework can write."""
 
 import json
 import logging
@@ -20,6 +20,7 @@ from mindreid.outputs import OutputKind, head_of
 from mindreid.retrieval.features import Features, Origin, Side
 from mindreid.retrieval.labels import SplitLabels
 from mindreid.storage.feature_arrays import KEYS, check_alike, read_side
+from mindreid.storage.migrations import FEATURES_FORMAT
 from mindreid.storage.third_party_features import third_party_features
 
 log = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ def claim_features(path: Path, images: int) -> list[str]:
 
 
 def _write(path: Path, about: dict[str, Any], sides: Mapping[str, Side]) -> None:
-    arrays = {_ABOUT: np.array(json.dumps(about))}
+    arrays = {_ABOUT: np.array(json.dumps(FEATURES_FORMAT.stamp | about))}
     for side, (vectors, labels) in sides.items():
         arrays[f"{side}_features"] = vectors
         for name, column in vars(labels).items():
@@ -73,7 +74,7 @@ def _write(path: Path, about: dict[str, Any], sides: Mapping[str, Side]) -> None
 
 
 def write_gallery(path: Path, gallery: Side, origin: Origin) -> None:
-    """Images without labels, which can be searched but not scored."""
+    """Writes images without labels, which can be searched but not scored."""
     _write(path, {"origin": asdict(origin)}, {"gallery": gallery})
 
 
@@ -108,10 +109,12 @@ def _check_sizes(archive: ZipFile, path: Path) -> None:
         raise UserError(f"{path} unpacks to {gibibytes(size)}, and there is {gibibytes(limit)} of memory.")
 
 
-def _about(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def _about(arrays: Mapping[str, np.ndarray], path: Path) -> dict[str, Any]:
     if _ABOUT not in list(arrays):
         return {}
     about = json.loads(str(arrays[_ABOUT]))
+    if isinstance(about, dict):
+        FEATURES_FORMAT.refuse_newer(path, about)
     if not (isinstance(about, dict) and "origin" in about):
         raise ValueError(f"its array '{_ABOUT}' is not the one that `mindreid embed` writes")
     return about
@@ -128,7 +131,7 @@ def _opened(path: Path) -> Iterator[tuple[Mapping[str, np.ndarray], dict[str, An
             if any(name.endswith("data.pkl") for name in arrays.files):
                 raise UserError(f"{path} is from torch.save. Write it with numpy.savez instead.")
             _check_sizes(arrays.zip, path)
-            yield arrays, _about(arrays)
+            yield arrays, _about(arrays, path)
     except (BadZipFile, EOFError, RuntimeError, TypeError, ValueError, zlib.error) as error:
         if "allow_pickle" in str(error):
             raise UserError(

@@ -1,4 +1,4 @@
-"""The model file: all that evaluation, export and serving need."""
+"""A model file holds all that evaluation, export and serving need."""
 
 import hashlib
 import json
@@ -10,9 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from mindreid.config import Config
-from mindreid.data.hashing import NO_HASHES
 from mindreid.errors import UserError
-from mindreid.storage.card import ModelCard, Threshold, stored_config, without_free_text
+from mindreid.storage.card import (
+    ModelCard,
+    Threshold,
+    no_perceptual_hashes,
+    stored_config,
+)
+from mindreid.storage.migrations import LEGACY_RECIPE_VALUES, run_started_in
 from mindreid.storage.tensors import Arrays, DamagedFile, read_tensors, write_tensors
 
 log = logging.getLogger(__name__)
@@ -20,7 +25,7 @@ log = logging.getLogger(__name__)
 MODEL_FILE = "model.safetensors"
 CHECKPOINTS_FOLDER = "checkpoints"
 
-_PICTURES, _HASHES = "trained_pictures", "trained_perceptual_hashes"
+_IMAGE_HASHES, _PERCEPTUAL_HASHES = "trained_pictures", "trained_perceptual_hashes"
 
 
 @dataclass(frozen=True)
@@ -29,18 +34,16 @@ class SavedModel:
     config: Config
     identities: list[str]  # those it trained on, in the order of their classes
     step: int
-    image_hashes: np.ndarray = field(
-        default_factory=lambda: np.zeros(0, np.int64)
-    )  # hashes of those it trained on
+    image_hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # see ModelCard
     threshold: Threshold | None = None  # in the same file as the weights, so that it cannot outlive them
-    perceptual_hashes: np.ndarray = field(default_factory=NO_HASHES.copy)  # of the images it trained on
+    perceptual_hashes: np.ndarray = field(default_factory=no_perceptual_hashes)
 
     def _fingerprint(self) -> str:
-        """Of all that decides an embedding. Defaults are left out, so that a new key does not change it."""
-        config = without_free_text(self.config)
-        network = config.model.model_dump(mode="json", exclude_defaults=True)
+        """Hashes all that decides an embedding. Defaults are left out, so that a new key changes nothing."""
+        config = self.config
+        network = config.model.model_dump(mode="json", exclude_defaults=True) | {"pretrained": None}
         recipe = [network, config.data.image_size, config.data.interpolation]
-        if config.data.deep_images != "full_range":  # which was once the only way
+        if config.data.deep_images != LEGACY_RECIPE_VALUES["data.deep_images"]:
             recipe.append(config.data.deep_images)
         digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode())
         for name in sorted(self.weights):
@@ -65,17 +68,22 @@ class SavedModel:
         if self.threshold:
             description["threshold"] = asdict(self.threshold)
         write_tensors(
-            path, self.weights | {_PICTURES: self.image_hashes, _HASHES: self.perceptual_hashes}, description
+            path,
+            self.weights | {_IMAGE_HASHES: self.image_hashes, _PERCEPTUAL_HASHES: self.perceptual_hashes},
+            description,
         )
 
     @classmethod
     def read(cls, path: Path) -> "SavedModel":
         weights, header = read_tensors(path)
-        if _PICTURES not in weights:
+        if _IMAGE_HASHES not in weights:
             raise UserError(f"{path} holds training state. The model is {MODEL_FILE}, beside it.")
-        image_hashes, hashes = weights.pop(_PICTURES), weights.pop(_HASHES, NO_HASHES)
+        image_hashes, hashes = (
+            weights.pop(_IMAGE_HASHES),
+            weights.pop(_PERCEPTUAL_HASHES, no_perceptual_hashes()),
+        )
         threshold = Threshold(**header["threshold"]) if "threshold" in header else None
-        config = stored_config(header["recipe"])
+        config = stored_config(header["recipe"], path)
         return cls(weights, config, header["identities"], header["step"], image_hashes, threshold, hashes)
 
 
@@ -84,15 +92,16 @@ def checkpoint_folder(run: Path, step: int) -> Path:
 
 
 def checkpoint_steps(run: Path) -> list[int]:
-    """Newest first."""
+    """Returns the newest step first."""
     folders = run.glob(f"{CHECKPOINTS_FOLDER}/step-{'[0-9]' * 8}")
     return sorted((int(folder.name.removeprefix("step-")) for folder in folders), reverse=True)
 
 
 def find_model(run_or_file: Path) -> tuple[Path, SavedModel]:
-    """A model file, or a run's newest intact model, with its path."""
+    """Returns the model in a file, or a run's newest intact model, with its path."""
     if run_or_file.is_file():
         return run_or_file, SavedModel.read(run_or_file)
+    run_started_in(run_or_file)  # a newer run may keep its model in another place
     steps = checkpoint_steps(run_or_file)
     paths = [checkpoint_folder(run_or_file, step) / MODEL_FILE for step in steps]
     if (run_or_file / MODEL_FILE).is_file():

@@ -13,7 +13,15 @@ from mindreid.config import Config, dump_config, load_config
 from mindreid.data.samples import Dataset
 from mindreid.errors import UserError
 from mindreid.files import write_text
-from mindreid.storage.card import BEFORE_THE_KEY, stored_config
+from mindreid.storage.card import stored_config
+from mindreid.storage.migrations import (
+    FIRST_VERSION,
+    LEGACY_RECIPE_VALUES,
+    RUN_FILE,
+    RUN_FORMAT,
+    run_file_text,
+    run_started_in,
+)
 from mindreid.storage.model import CHECKPOINTS_FOLDER, MODEL_FILE, checkpoint_steps
 from mindreid.storage.split_file import write_split
 
@@ -28,7 +36,7 @@ class RunFolder:
         self.origin = path / "origin.json"
         self.logs = path / "logs"
         self.lock = path / ".lock"
-        self._earlier_mark = path / ".started-by-0.2"
+        run_started_in(path)  # which refuses a newer format before anything is read or written
 
     def split(self, index: int) -> Path:
         return self.path / (f"split-{index + 1}.csv" if index else "split.csv")
@@ -45,17 +53,21 @@ class RunFolder:
     def read_config(self) -> Config:
         config = load_config(self.config)
         stated = {f"{name}.{key}" for name, section in config for key in section.model_fields_set}
-        return stored_config({key: value for key, value in config.flat().items() if key in stated})
-
-    def is_earlier(self) -> bool:
-        """Whether mindreid 0.2 started it, which read some data otherwise. Its recipes lack this key."""
-        return self.is_recorded() and (
-            self._earlier_mark.exists() or "deep_images" not in load_config(self.config).data.model_fields_set
+        return stored_config(
+            {key: value for key, value in config.flat().items() if key in stated}, self.config
         )
 
+    def is_earlier(self) -> bool:
+        """Tells whether mindreid 0.2 or earlier started the run. Those read some data in another way."""
+        if not self.is_recorded():
+            return False
+        if (version := run_started_in(self.path)) is not None:
+            return version == FIRST_VERSION
+        return "deep_images" not in load_config(self.config).data.model_fields_set  # a key of version 2
+
     def kept_settings(self) -> dict[str, object]:
-        """An earlier run's values for the keys that its command could not name."""
-        return dict(BEFORE_THE_KEY) if self.is_earlier() else {}
+        """Returns an earlier run's values for the keys that its command could not name."""
+        return dict(LEGACY_RECIPE_VALUES) if self.is_earlier() else {}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -72,10 +84,9 @@ class RunFolder:
 
     def begin(self, config: Config, datasets: Sequence[Dataset], step: int) -> None:
         """Records the run, and drops the log lines of any steps after `step`, which will be taken again."""
-        if self.is_earlier():
-            self._earlier_mark.touch()
-        else:
-            self._earlier_mark.unlink(missing_ok=True)
+        write_text(
+            self.path / RUN_FILE, run_file_text(FIRST_VERSION if self.is_earlier() else RUN_FORMAT.version)
+        )
         write_text(self.config, dump_config(config))
         for index, dataset in enumerate(datasets):
             write_split(self.split(index), dataset)
@@ -87,7 +98,7 @@ class RunFolder:
         write_text(self.metrics, "".join(kept))
 
     def records(self) -> list[dict[str, Any]]:
-        """The log lines so far. Call it after `begin`, which drops any half line."""
+        """Returns the log lines so far. Call it after `begin`, which drops any half line."""
         return [json.loads(line) for line in self.metrics.read_text().splitlines()]
 
     def log(self, record: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""A safetensors file that carries a format version, a description and a checksum over all of it."""
+"""Our safetensors files carry a format version, a description and a checksum over all of it."""
 
 import json
 import zlib
@@ -12,8 +12,7 @@ from safetensors.numpy import save_file
 
 from mindreid.errors import UserError
 from mindreid.files import replacing
-
-FORMAT_VERSION = 1
+from mindreid.storage.migrations import CHECKPOINT_FORMAT, Format
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,20 +29,17 @@ def _checksum(header: Mapping[str, Any], arrays: Iterable[tuple[str, np.ndarray]
     return crc
 
 
-def refuse_newer_format(path: Path, header: Mapping[str, Any]) -> None:
-    if header["format_version"] > FORMAT_VERSION:
-        raise UserError(f"{path} has format {header['format_version']}, from a newer mindreid. Upgrade.")
-
-
 def looks_like_tensors(path: Path) -> bool:
     """A safetensors file starts with a length of eight bytes, then JSON."""
     with path.open("rb") as file:
         return file.read(9)[8:] == b"{"
 
 
-def write_tensors(path: Path, arrays: Arrays, description: Mapping[str, Any]) -> None:
+def write_tensors(
+    path: Path, arrays: Arrays, description: Mapping[str, Any], kind: Format = CHECKPOINT_FORMAT
+) -> None:
     arrays = {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
-    header = {"format_version": FORMAT_VERSION, **description}
+    header = {**kind.stamp, **description}
     # One entry, because safetensors writes several in a random order.
     metadata = {"mindreid": json.dumps(header | {"crc32": _checksum(header, arrays.items())})}
     with replacing(path) as draft:
@@ -56,8 +52,10 @@ def write_tensors(path: Path, arrays: Arrays, description: Mapping[str, Any]) ->
         draft.chmod(mode)  # safetensors ignores the umask
 
 
-def read_tensors(path: Path, keep: bool = True) -> tuple[Arrays, dict[str, Any]]:
-    """The arrays and the description. With `keep` off it only verifies, one array at a time."""
+def read_tensors(
+    path: Path, keep: bool = True, kind: Format = CHECKPOINT_FORMAT
+) -> tuple[Arrays, dict[str, Any]]:
+    """Returns the arrays and the description. With `keep` off, it only verifies, one array at a time."""
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["mindreid"])
@@ -66,8 +64,8 @@ def read_tensors(path: Path, keep: bool = True) -> tuple[Arrays, dict[str, Any]]
             arrays = dict(loaded) if keep else {}
             intact = stored == _checksum(header, arrays.items() if keep else loaded)
     except (SafetensorError, FileNotFoundError, KeyError, TypeError, ValueError):
-        raise DamagedFile(f"{path} is damaged, or is not a mindreid checkpoint.") from None
+        raise DamagedFile(f"{path} is damaged, or is not a mindreid {kind.name}.") from None
     if not intact:
         raise DamagedFile(f"{path} is damaged: its checksum does not match.")
-    refuse_newer_format(path, header)
+    kind.refuse_newer(path, header)
     return arrays, header

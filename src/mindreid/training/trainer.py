@@ -14,6 +14,7 @@ from mindreid.models.encoder import Encoder
 from mindreid.retrieval.scoring import score
 from mindreid.storage.model import MODEL_FILE, SavedModel, checkpoint_folder, checkpoint_steps, load_model
 from mindreid.storage.run_folder import RunFolder
+from mindreid.storage.scores import scores_json
 from mindreid.storage.state import newest_intact_step, read_checkpoint
 from mindreid.storage.tensors import DamagedFile
 from mindreid.training.batch_memory import check_batch_fits, naming_a_batch_that_fits
@@ -113,8 +114,8 @@ def _score(job: Job, exchange: Exchange, summaries: Summaries) -> list[Evaluatio
         refuse_failed(finding, exchange)
         if features:
             result = score(features)
-            write_text(job.run.scores(index), result.as_json())
-            summaries.score(embedder.step, index, result.as_json())
+            write_text(job.run.scores(index), scores_json(result))
+            summaries.score(embedder.step, index, scores_json(result))
             results.append(result)
     return results
 
