@@ -7,7 +7,7 @@ from mindreid.config import Config, load_config
 from mindreid.config.shipped import shipped_recipes
 from mindreid.device.session import start_device
 from mindreid.training.job import prepare_job
-from mindreid.training.trainer import train
+from mindreid.training.trainer import Trainer
 from tests.models.test_recipes_learn import scaled_down
 from tests.stand_in import mark
 
@@ -18,5 +18,5 @@ for name, path in shipped_recipes().items():
     config = scaled_down(path, *frozen, *overrides)
     data = Path(both if config.model.modality_stems else visible)
     mark(name)
-    train(prepare_job(config, [data], Path(name), device.ranks.size), device)
+    Trainer(prepare_job(config, [data], Path(name), device.ranks.size), device).fit()
 mark("end")

@@ -13,9 +13,9 @@ from mindreid.data.samples import Dataset
 from mindreid.device.collectives import Exchange
 from mindreid.device.session import start_device
 from mindreid.storage.run_folder import RunFolder
+from mindreid.training.checkpoints import save_checkpoint
 from mindreid.training.job import Job
 from mindreid.training.learner import Learner
-from mindreid.training.loop import save_checkpoint
 
 CLASSES, WIDTH, BATCH, STEPS = 1_000_000, 256, 64, 3
 

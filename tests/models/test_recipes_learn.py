@@ -18,7 +18,7 @@ from mindreid.training import learner
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
 from mindreid.training.step import LossScaleStep
-from mindreid.training.trainer import train
+from mindreid.training.trainer import Trainer
 from tests.support import metrics
 
 pytestmark = pytest.mark.slow
@@ -76,7 +76,7 @@ def test_learns_compiles_once_a_phase_and_exports(name, data, tmp_path, monkeypa
     )
     untrained = SavedModel(arrays_of(first_encoder(job, device).get_parameters()), config, [], 0)
     before = json.loads(scores_json(evaluate(Embedder(untrained), job.datasets[0], job.checks[0].eval_set)))
-    after = json.loads(scores_json(train(job, device)[0]))
+    after = json.loads(scores_json(Trainer(job, device).fit()[0]))
     print(name, {key: (round(before[key], 3), round(after[key], 3)) for key in ("rank1", "mAP")})
 
     assert after["mAP"] > before["mAP"] + 0.15

@@ -17,7 +17,7 @@ from mindreid.training.finetuning import make_groups
 from mindreid.training.job import prepare_job
 from mindreid.training.learner import Learner, make_encoder
 from mindreid.training.start import first_encoder
-from mindreid.training.trainer import train
+from mindreid.training.trainer import Trainer
 from tests.support import copied, final_state, metrics, tiny_config
 
 pytestmark = pytest.mark.usefixtures("graph_mode")
@@ -104,10 +104,10 @@ def test_a_run_takes_a_trained_models_network_and_resumes_without_it(trained, tm
     earlier, job = load_model(trained), job_until(2, "broken")
     assert (job.config.model.embedding_size, job.config.data.image_size) == (24, (32, 16))
     np.testing.assert_equal(arrays_of(first_encoder(job, CPU).get_parameters()), earlier.weights)
-    train(job, CPU)
-    train(job_until(3, "whole"), CPU)
+    Trainer(job, CPU).fit()
+    Trainer(job_until(3, "whole"), CPU).fit()
     shutil.rmtree(trained)
-    train(job_until(3, "broken"), CPU)
+    Trainer(job_until(3, "broken"), CPU).fit()
     for name, expected in final_state(tmp_path / "whole").items():
         np.testing.assert_allclose(final_state(tmp_path / "broken")[name], expected, atol=1e-6, err_msg=name)
     assert len(load_model(tmp_path / "broken").image_hashes) == len(earlier.image_hashes) + 5 * 8

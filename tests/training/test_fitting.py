@@ -14,9 +14,8 @@ from mindreid.errors import RunError, UserError
 from mindreid.storage.model import checkpoint_folder
 from mindreid.training import batch_memory
 from mindreid.training.batch_memory import check_batch_fits, naming_a_batch_that_fits, peak_bytes
-from mindreid.training.fitting import fit_new_schedule, rate_advice
 from mindreid.training.job import prepare_job
-from mindreid.training.schedule import learning_rates
+from mindreid.training.schedule import fit_new_schedule, learning_rates, rate_advice
 
 GIB = 2**30
 
@@ -117,7 +116,7 @@ def test_training_refuses_it_before_building_anything(pedestrians, monkeypatch):
         Path("run"),
     )
     with pytest.raises(UserError, match=r"needs about .* Lower data.image_size"):
-        trainer.train(job, Device("CPU"))
+        trainer.Trainer(job, Device("CPU")).fit()
     assert not Path("run").exists()
 
 

@@ -62,7 +62,7 @@ def test_changed_data_is_refused_with_the_difference(run, pedestrians, tmp_path)
 def test_resuming_needs_no_pretrained_file(run, pedestrians):
     config = tiny_config("model.pretrained=gone.safetensors")
     run.begin(config, prepare_job(tiny_config(), [pedestrians], run.path).datasets, 15)
-    assert prepare_job(config, [pedestrians], run.path).origin.file is None
+    assert prepare_job(config, [pedestrians], run.path).parent.file is None
 
 
 def test_another_programs_files_are_not_overwritten(pedestrians, tmp_path):

@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 import time
-from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
 from urllib.error import HTTPError
@@ -21,6 +20,7 @@ from mindspore.train.summary_pb2 import Event
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mindreid import Callback
 from mindreid.device.session import Device
 from mindreid.training import trainer
 from mindreid.training.job import prepare_job
@@ -42,20 +42,19 @@ def run(pedestrians, tmp_path_factory):
     ms.set_context(mode=ms.GRAPH_MODE)
     folder = tmp_path_factory.mktemp("runs") / "第一 run"
     config = tiny_config(f"train.max_steps={STEPS}", "train.checkpoint_every=4", "train.tensorboard=true")
-    log, children = Summaries.log, psutil.Process().children()
+    children = psutil.Process().children()
 
-    def log_or_die(summaries, record):
-        log(summaries, record)
-        assert psutil.Process().children() == children
-        if record["step"] == 6:
-            raise Killed
+    class Die(Callback):
+        def on_log(self, trainer, record):
+            assert psutil.Process().children() == children
+            if record["step"] == 6:
+                raise Killed
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Summaries, "log", log_or_die)
-        trainer.train(prepare_job(config, [pedestrians], folder), Device("CPU"))
+    with pytest.raises(Killed):
+        trainer.Trainer(prepare_job(config, [pedestrians], folder), Device("CPU"), [Die()]).fit()
     for path in folder.glob("*events*"):
         os.truncate(path, path.stat().st_size - 9)
-    trainer.train(prepare_job(config, [pedestrians], folder), Device("CPU"))
+    trainer.Trainer(prepare_job(config, [pedestrians], folder), Device("CPU")).fit()
     return folder
 
 
@@ -86,14 +85,20 @@ def test_tensorboard_reads_the_run(run):
     assert b"resnet10" in b"".join(board.PluginTagToContent("hparams").values())
 
 
+def log_one_step(job, start, loss):
+    summaries, watched = Summaries(), SimpleNamespace(job=job, step=start, ranks=Device("CPU").ranks)
+    summaries.on_fit_start(watched)
+    summaries.on_log(watched, {"step": start + 1, "loss": loss})
+    summaries.on_fit_end(watched)
+
+
 def test_summaries_resume_whatever_their_numbers(pedestrians, tmp_path):
     """Read as another kind of event, the bytes of some numbers are invalid."""
     job = prepare_job(tiny_config("train.tensorboard=true"), [pedestrians], tmp_path)
     for count in (1, 150, 10_390):
         job = replace(job, datasets=[SimpleNamespace(train=range(count))])
         for start in (0, 1):
-            with closing(Summaries(job, start, Device("CPU").ranks)) as summaries:
-                summaries.log({"step": start + 1, "loss": count / 7})
+            log_one_step(job, start, count / 7)
         (path,) = tmp_path.glob("*_lineage")
         last = LineageEvent.FromString(list(read_events(path))[-1])
         assert (last.step, last.train_lineage.train_dataset.train_dataset_size) == (2, count)
@@ -101,7 +106,7 @@ def test_summaries_resume_whatever_their_numbers(pedestrians, tmp_path):
 
 def test_summaries_can_be_turned_off(pedestrians, tmp_path):
     job = prepare_job(tiny_config("train.summaries=false"), [pedestrians], tmp_path)
-    Summaries(job, 0, Device("CPU").ranks).log({"step": 1, "loss": 1.0})
+    log_one_step(job, 0, 1.0)
     assert not list(tmp_path.iterdir())
 
 

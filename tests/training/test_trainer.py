@@ -21,7 +21,9 @@ MIXED = ("train.precision=mixed", "train.loss_scale=1048576", "optimizer.name=ad
 
 
 def train(data, run, *overrides):
-    trainer.train(prepare_job(tiny_config("train.evaluate=false", *overrides), [data], run), Device("CPU"))
+    trainer.Trainer(
+        prepare_job(tiny_config("train.evaluate=false", *overrides), [data], run), Device("CPU")
+    ).fit()
 
 
 def after_step(monkeypatch, step, act):

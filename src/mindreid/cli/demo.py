@@ -20,7 +20,7 @@ from mindreid.reporting.runs import read_runs
 from mindreid.storage.model import SavedModel, load_model
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
-from mindreid.training.trainer import train
+from mindreid.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def run(arguments: Namespace) -> None:
 
     untrained = SavedModel(arrays_of(first_encoder(job, device).get_parameters()), config, job.identities, 0)
     log.info("Before training: %s", evaluate(Embedder(untrained), job.datasets[0], job.checks[0].eval_set))
-    (trained,) = train(job, device)
+    (trained,) = Trainer(job, device).fit()
     if features := embed_split(Embedder.load(job.run.path), job.datasets[0], job.checks[0].eval_set):
         calibrate_and_store(job.run.path, features, FALSE_MATCH_RATE)
     export_and_report(load_model(job.run.path), folder / "model")

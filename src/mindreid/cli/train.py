@@ -6,8 +6,8 @@ from argparse import Namespace
 from mindreid.config import load_config
 from mindreid.device.ranks import is_scheduler, launched_size
 from mindreid.extras import require_extra
-from mindreid.training.fitting import rate_advice
 from mindreid.training.job import prepare_job
+from mindreid.training.schedule import rate_advice
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,9 @@ def run(arguments: Namespace) -> None:
         log.info("Note: %s", advice)
 
     from mindreid.device.session import start_device
-    from mindreid.training.trainer import train
+    from mindreid.training.trainer import Trainer
 
     device = start_device(config, arguments.device_target, arguments.device_id)
     if job:
-        for source, result in zip(arguments.data_dir, train(job, device), strict=False):
+        for source, result in zip(arguments.data_dir, Trainer(job, device).fit(), strict=False):
             log.info("Score on %s:\n%s", source, result)

@@ -89,7 +89,9 @@ class TrainConfig(Section):
     keep_checkpoints: Count = 2
     """Older ones are deleted."""
     evaluate: bool = True
-    """Scores the model at the end."""
+    """Scores the model at the end, and its validation split during training."""
+    validate_every: Natural | None = None
+    """Epochs between validation scores. `null` is a tenth of the run, from 1 to 5. 0 turns them off."""
     check_learning: bool = True
     """Ends a run that has diverged or collapsed as a failure."""
     summaries: bool = True

@@ -4,7 +4,9 @@ They pair by position alone, so every rank must call the same ones in the same o
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 
 import mindspore as ms
 import numpy as np
@@ -12,9 +14,9 @@ from mindspore import Parameter, Tensor, communication, nn, ops
 from numpy.typing import ArrayLike
 
 from mindreid.device.ranks import ALONE, Ranks, launched_size
-from mindreid.errors import UserError
+from mindreid.errors import RunError, UserError
 
-_EXCHANGE_ROWS = 256
+_EXCHANGE_ROWS, _TEXT_BYTES = 256, 512
 
 
 def connected_ranks() -> Ranks:
@@ -65,6 +67,9 @@ class _FromAll(nn.Cell):
         return self.all_gather(x)
 
 
+_shared_gather = cache(_FromAll)  # so that a new Exchange compiles nothing
+
+
 class Exchange:
     """Shares host arrays between the ranks. Each call also waits for all of them.
 
@@ -73,7 +78,7 @@ class Exchange:
 
     def __init__(self, ranks: Ranks) -> None:
         self.ranks = ranks
-        self._gather = _FromAll() if ranks.size > 1 else None
+        self._gather = _shared_gather() if ranks.size > 1 else None
 
     def __call__(self, values: ArrayLike) -> np.ndarray:
         """Every rank's values as float32, stacked in rank order."""
@@ -86,6 +91,23 @@ class Exchange:
     def token(self) -> str:
         """A random name that every rank gets."""
         return "".join(f"{int(part):06x}" for part in self([secrets.randbits(24) for _ in range(4)])[0])
+
+    def text(self, own: str) -> str:
+        """Returns the end of one rank's text, which is empty only if all are."""
+        padded = own.encode(errors="replace")[-_TEXT_BYTES:].ljust(_TEXT_BYTES)
+        return max(bytes(row.astype(np.uint8)).strip() for row in self(list(padded))).decode(errors="replace")
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """A UserError on one rank raises on all, so that none is left waiting in a later collective."""
+        fault = None
+        try:
+            yield
+        except UserError as error:
+            fault = error
+        if self([fault is not None]).any():
+            cause = self.text(str(fault or ""))
+            raise fault or RunError(cause)
 
     def shares(self, rows: np.ndarray, count: int) -> np.ndarray:
         """All `count` rows, from each rank's `Ranks.share` of them."""

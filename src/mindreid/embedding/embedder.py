@@ -15,6 +15,7 @@ from mindreid.embedding.graphs import is_onnx, open_graph
 from mindreid.errors import UserError
 from mindreid.storage.any_model import Model, ModelPath, read_model
 from mindreid.storage.exported import ExportedModel
+from mindreid.storage.model import SavedModel
 
 Modality = str | Sequence[str] | None
 
@@ -54,6 +55,15 @@ class Embedder:
     def load(cls, run_or_file: ModelPath) -> "Embedder":
         """From a run's folder, a checkpoint, a MindIR or an ONNX file."""
         return cls(read_model(run_or_file)[1])
+
+    def load_weights(self, model: SavedModel) -> None:
+        """Changes a checkpoint's embedder to another checkpoint of the same run, without compiling again."""
+        from mindreid.embedding.rebuilt import RebuiltGraph
+
+        if not isinstance(self._graph, RebuiltGraph):
+            raise UserError("An exported model cannot take other weights. Use the checkpoint.")
+        self._graph.load_weights(model)
+        self.card, self.step = model.card, model.step
 
     def _embed(self, pixels: np.ndarray, others: list[np.ndarray], flip: bool) -> np.ndarray:
         vectors = self._graph(pixels, *others)

@@ -13,6 +13,7 @@ from mindreid.device.session import Device, prefer_native_convolution
 from mindreid.embedding.graphs import COMPILED_BATCH_SIZES
 from mindreid.layers import LoweredLayers, NativeLayers
 from mindreid.models.encoder import Embedding, embedding_cell
+from mindreid.models.weights import arrays_of, load_arrays
 from mindreid.storage.model import SavedModel
 
 _WEIGHTS_A_PIXEL = 32  # for each image in the batch
@@ -34,12 +35,19 @@ class RebuiltGraph:
         if not self._is_lowered:
             prefer_native_convolution()
         recipe = model.config.model_copy(update={"data": (config or model.config).data})
-        self._build = partial(embedding_cell, model.weights, recipe)
+        self._recipe, self._build = recipe, partial(embedding_cell, model.weights, recipe)
         self._cell = self._build(LoweredLayers() if self._is_lowered else NativeLayers())
         self.dimensions: int = self._cell.encoder.width
         self.batch_sizes: Sequence[int] = (
             _cpu_batch_sizes(model, recipe) if self._is_lowered else COMPILED_BATCH_SIZES
         )
+
+    def load_weights(self, model: SavedModel) -> None:
+        """Takes the weights of another model of the same recipe, and keeps the compiled graphs."""
+        self._build = partial(embedding_cell, model.weights, self._recipe)
+        fresh = self._build(LoweredLayers() if self._is_lowered else NativeLayers())  # with BatchNorm folded
+        load_arrays(self._cell.get_parameters(), arrays_of(fresh.get_parameters()), "It is another network.")
+        vars(self).pop("_cell_for_one", None)
 
     @cached_property
     def _cell_for_one(self) -> Embedding:

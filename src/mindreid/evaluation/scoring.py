@@ -50,10 +50,14 @@ def embed_split(
     name, part = scored_part(dataset, embedder.config.data)[0], eval_set.dataset
     samples, queries = part.query + part.gallery, len(part.query)
     own = samples[ranks.share(len(samples))]
-    vectors = embed_images(embedder, part.crops(own), [sample.modality for sample in own], flip)
-    if ranks.size > 1:
+    crops, modalities = part.crops(own), [sample.modality for sample in own]
+    if ranks.size == 1:
+        vectors = embed_images(embedder, crops, modalities, flip)
+    else:
         from mindreid.device.collectives import Exchange  # an ONNX file on its own needs no MindSpore
 
+        with Exchange(ranks).failing_together():
+            vectors = embed_images(embedder, crops, modalities, flip)
         vectors = Exchange(ranks).shares(vectors, len(samples))
     if not ranks.leads:
         return None

@@ -32,6 +32,7 @@ class RunFolder:
         self.config = path / "config.yaml"
         self.metrics = path / "metrics.jsonl"
         self.model = path / MODEL_FILE
+        self.best_model = path / "best.safetensors"
         self.checkpoints = path / CHECKPOINTS_FOLDER
         self.origin = path / "origin.json"
         self.logs = path / "logs"
@@ -43,6 +44,9 @@ class RunFolder:
 
     def scores(self, index: int) -> Path:
         return self.path / (f"scores-{index + 1}.json" if index else "scores.json")
+
+    def start_scores(self, index: int) -> Path:
+        return self.path / f"start-{self.scores(index).name}"
 
     def has_trained(self) -> bool:
         return bool(checkpoint_steps(self.path)) or self.model.exists()
@@ -93,6 +97,9 @@ class RunFolder:
             self.scores(index).unlink(missing_ok=True)
         for stale in takewhile(Path.exists, map(self.split, count(len(datasets)))):
             stale.unlink()
+        if not step:  # a job that failed before its first checkpoint may have left these
+            for stale in (self.best_model, *map(self.start_scores, range(len(datasets)))):
+                stale.unlink(missing_ok=True)
         lines = self.metrics.read_text().splitlines(keepends=True) if self.metrics.exists() else []
         kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]
         write_text(self.metrics, "".join(kept))

@@ -1,16 +1,19 @@
-"""Notices a run that has diverged or collapsed, so that it does not end as a success."""
+"""The health check notices a run that has diverged or collapsed, so that it does not end as a success."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mindreid.config import Config
 from mindreid.errors import RunError
+from mindreid.training.callbacks import Callback, Record
 
-Record = Mapping[str, Any]  # a line of metrics.jsonl
+if TYPE_CHECKING:
+    from mindreid.device.collectives import Exchange
+    from mindreid.training.trainer import Trainer
 
 # A run may yet recover, so a fault must last longer in the middle of it than at its end.
 _PATIENCE, _PATIENCE_AT_END = 100, 50
@@ -22,7 +25,7 @@ _MEND = "Lower optimizer.lr or optimizer.weight_decay, or lengthen schedule.warm
 
 
 def chance_identity_loss(config: Config, classes: int) -> float:
-    """The cross-entropy of a classifier that gives every class a product, or a cosine, of 0."""
+    """Returns the cross-entropy of a classifier that gives every class a product, or a cosine, of 0."""
     model, margin = config.model, config.model.classifier_margin
     handicaps = {"cosface": margin, "arcface": math.sin(margin), "circle": 1 - 2 * margin**2}
     gap, others = model.classifier_scale * handicaps.get(model.classifier, 0), max(classes - 1, 1)
@@ -31,14 +34,17 @@ def chance_identity_loss(config: Config, classes: int) -> float:
     )
 
 
-def failure(finding: str) -> RunError:
-    return RunError(
-        f"{finding}\n{_MEND} in another --output_dir. train.check_learning=false turns this check off."
-    )
+def refuse_failed(finding: str | None, exchange: "Exchange") -> None:
+    """Each rank has its own losses, so all follow rank 0, whose log is kept."""
+    if exchange([finding is not None])[0, 0]:
+        finding = finding or "Training has diverged or collapsed, as rank 0's log shows."
+        raise RunError(
+            f"{finding}\n{_MEND} in another --output_dir. train.check_learning=false turns this check off."
+        )
 
 
 def embedding_finding(vectors: np.ndarray, config: Config, step: int) -> str | None:
-    """A collapse that the losses did not show, as in a short run or under a pair loss alone."""
+    """Finds a collapse that the losses did not show, as in a short run or under a pair loss alone."""
     is_judged = config.train.check_learning and step >= _FEWEST_STEPS and len(vectors) > 1
     if is_judged and np.linalg.norm(np.ptp(vectors, axis=0)) < _LEAST_SPREAD:
         return "Training has collapsed: the model gives every held-out image the same embedding."
@@ -46,7 +52,7 @@ def embedding_finding(vectors: np.ndarray, config: Config, step: int) -> str | N
 
 
 class Health:
-    """Judges the logged losses against those of a model that knows nothing.
+    """It judges the logged losses against those of a model that knows nothing.
 
     The whole of a stretch and its last quarter must both fail, so neither a spike nor a slow start does.
     """
@@ -62,7 +68,7 @@ class Health:
         self._judged_step = 0
 
     def _medians(self, term: str, steps: int, distance_from: float | None = None) -> np.ndarray:
-        """Over the last `steps` steps, and over the last quarter of them."""
+        """Returns the median over the last `steps` steps, and over the last quarter of them."""
         now, medians = self._records[-1]["step"], []
         for span in (steps, steps / 4):
             first = bisect_right(self._records, now - span, key=lambda each: each["step"])
@@ -129,6 +135,25 @@ class Health:
                 else self._triplet_collapse(steps)
             )
         return found and f"At step {step}, training has {found}."
+
+
+class HealthCheck(Callback):
+    """This callback ends a run that keeps overflowing, has diverged or has collapsed."""
+
+    def on_train_start(self, trainer: "Trainer") -> None:
+        job = trainer.job
+        earlier = job.run.records() if trainer.ranks.leads else []
+        self._health = Health(job.config, len(job.identities), job.steps_per_epoch, earlier)
+
+    def on_log(self, trainer: "Trainer", record: Record) -> None:
+        trainer.learner.loss_scale.raise_if_stuck()
+        if trainer.is_last_step and record["skipped_steps"] == trainer.step:
+            raise RunError(
+                f"Training cannot stop overflowing: all {trainer.step} steps were skipped, so nothing was "
+                "learnt. Lower train.loss_scale, or check the weights that it started from."
+            )
+        finding = self._health.finding(record, trainer.is_last_step) if trainer.ranks.leads else None
+        refuse_failed(finding, trainer.exchange)
 
 
 def _value(record: Record, term: str) -> float:

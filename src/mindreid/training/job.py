@@ -1,5 +1,6 @@
-"""What to train, checked as far as can be without MindSpore and without writing in the run's folder."""
+"""A job says what to train. It is checked without MindSpore, and without writing in the run folder."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mindreid.config import Config, load_config
+from mindreid.config.data import DataConfig
 from mindreid.data.faults import refuse_faults
 from mindreid.data.hashing import as_keys
 from mindreid.data.leaks import leaks_between, seen_by_model
@@ -16,13 +18,14 @@ from mindreid.data.samples import Dataset, identities_of
 from mindreid.data.splits import class_names, label_shared_names
 from mindreid.errors import UserError, some_of
 from mindreid.evaluation.data_check import DataCheck, check_dataset
+from mindreid.evaluation.eval_set import EvalSet
 from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_IMAGES
 from mindreid.storage.run_folder import RunFolder
-from mindreid.training.fitting import fit_new_schedule, keep_stored_schedule
-from mindreid.training.new_run import check_recipe, check_scored_modalities
-from mindreid.training.parent import Parent, find_parent
+from mindreid.training.parent import Parent, SeenImages, find_parent
 from mindreid.training.resume import check_continues, read_datasets
-from mindreid.training.seen import SeenImages
+from mindreid.training.schedule import fit_new_schedule, keep_stored_schedule
+
+log = logging.getLogger(__name__)
 
 MOST_STEPS = MOST_IDENTITIES = 2**24  # ranks exchange both as float32
 
@@ -53,19 +56,39 @@ class Job:
         )
 
     @cached_property
-    def checks(self) -> list[DataCheck]:
-        """Decodes every image that has not been seen before, so the quick checks come first."""
-        data = self.config.data
+    def _checked_as(self) -> DataConfig:
         if self.run.is_earlier():  # its sequences are part of the labels that it keeps
-            data = data.model_copy(update={"burst_seconds": 0, "near_duplicates": False})
-        return [check_dataset(dataset, data, self.is_scored) for dataset in self.datasets]
+            return self.config.data.model_copy(update={"burst_seconds": 0, "near_duplicates": False})
+        return self.config.data
+
+    @cached_property
+    def checks(self) -> list[DataCheck]:
+        """This decodes every image that has not been seen before, so the quick checks come first."""
+        return [check_dataset(dataset, self._checked_as, self.is_scored) for dataset in self.datasets]
+
+    @cached_property
+    def validation_sets(self) -> dict[int, EvalSet]:
+        """The splits to score during training, by the index of their dataset. None is a test split."""
+        if not self.is_scored or self.config.train.validate_every == 0:
+            return {}
+        data, sets = self._checked_as, {}
+        for index, (dataset, check) in enumerate(zip(self.datasets, self.checks, strict=True)):
+            if not dataset.validation:
+                continue
+            if data.score_on == "test":
+                check = check_dataset(dataset, data.model_copy(update={"score_on": "validation"}))
+            if check.faults:
+                log.info("Note: %s is not validated during training. %s", dataset.root, check.faults[0])
+            else:
+                sets[index] = check.eval_set
+        return sets
 
     @cached_property
     def seen(self) -> SeenImages:
         return SeenImages([check.trained for check in self.checks], self.parent)
 
     def _check_parent_has_not_seen_the_test(self) -> None:
-        """What this run's own training split shares with the test was judged by its inspection."""
+        """What this run's own training split shares with the test was judged by its data check."""
         own = SeenImages([check.trained for check in self.checks], Parent())
         image_hashes = np.setdiff1d(self.parent.image_hashes, own.image_hashes)
         hashes = self.parent.perceptual_hashes[
@@ -91,6 +114,34 @@ class Job:
             check.require_usable()
         if self.is_scored and len(self.parent.image_hashes):
             self._check_parent_has_not_seen_the_test()
+
+
+def _check_recipe(config: Config) -> None:
+    """Refuses a new run that would finish and look healthy, but not be what its recipe means."""
+    model, loss, epochs = config.model, config.loss, config.train.epochs
+    has_head = model.neck != "none" or model.embedding_size
+    is_reached = loss.identity_weight or loss.focal_weight or loss.features == "after"
+    if has_head and model.embedding == "after" and not is_reached:
+        raise UserError(
+            "With loss.identity_weight=0, no loss reaches the neck, and weight decay would erase it. "
+            "Set loss.features=after, or model.embedding=before."
+        )
+    waits = {"finetune.freeze_epochs": (config.finetune.freeze_epochs, "the backbone would never thaw")}
+    if config.schedule.name == "cosine":
+        waits["schedule.flat_epochs"] = (config.schedule.flat_epochs, "the learning rate would never fall")
+    for key, (length, outcome) in waits.items():
+        if length >= epochs:
+            raise UserError(f"With {key}={length:g} and train.epochs={epochs}, {outcome}. Shorten the first.")
+
+
+def _check_scored_modalities(datasets: Sequence[Dataset]) -> None:
+    for dataset in datasets:
+        if blank := [
+            each.path for each in dataset.validation + dataset.query + dataset.gallery if not each.modality
+        ]:
+            raise UserError(
+                f"model.modality_stems needs a modality for the held-out images too: {some_of(blank)}."
+            )
 
 
 def _check_shares(config: Config, ranks: int) -> None:
@@ -144,7 +195,7 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     parent = find_parent(config, run)
     config = parent.fill(config, run.kept_settings())
     if not run.has_trained():
-        check_recipe(config)
+        _check_recipe(config)
         config = fit_new_schedule(config)
     elif run.config.exists():
         config = keep_stored_schedule(config, load_config(run.config))
@@ -163,6 +214,6 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     for dataset in datasets:
         check_sampler(dataset, config.data)
     if config.model.modality_stems and job.is_scored:
-        check_scored_modalities(datasets)
+        _check_scored_modalities(datasets)
     check_continues(run, config, datasets, changes)
     return job

@@ -1,6 +1,7 @@
 """Builds the model and its step from a recipe, and moves their state in and out."""
 
 import logging
+import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 
 _WEIGHTS_STREAM = 2
 _CLASSIFIER = "classifier.weight"
+
+StepResult = tuple[Sequence[Tensor], Tensor, Tensor]  # the losses, the overflow flag and the loss scale
 
 
 def activation_type(config: Config, device: Device) -> ms.Type:
@@ -86,7 +89,7 @@ class Learner:
                 parameter.requires_grad = False
         self.objective = make_objective(encoder, config, classes, device.ranks)
         self._early, self._late = make_groups(self.objective.trainable_params(), config)
-        self._clock = Clock(rates)
+        self._rates, self._clock = rates, Clock(rates)
         self.loss_scale = LossScale(1, dynamic=False)
         if activation_type(config, device) == ms.float16:
             self.loss_scale = LossScale(train.loss_scale, train.dynamic_loss_scale)
@@ -167,10 +170,10 @@ class Learner:
         self._thaw_if_due(number)
         self._run_step.compile(*_tensors(batch))
 
-    def take_step(self, number: int, batch: Batch) -> tuple[Sequence[Tensor], Tensor, Tensor]:
+    def take_step(self, number: int, batch: Batch) -> StepResult:
         if self._thaw_if_due(number):
             log.info("The backbone thaws at step %d. Compiling its step...", number)
-        result: tuple[Sequence[Tensor], Tensor, Tensor] = self._run_step.compile_and_run(*_tensors(batch))
+        result: StepResult = self._run_step.compile_and_run(*_tensors(batch))
         if self._average is not None:
             self._run_average.compile_and_run(self._average.share_at(number))
         if self._flat and not self._has_stepped:
@@ -178,6 +181,19 @@ class Learner:
             self._flat.require_shared()
         self._has_stepped = True
         return result
+
+    def metrics(self, number: int, result: StepResult) -> dict[str, float | None]:
+        """Reads the result of step `number` from the device. A loss that is not finite becomes None."""
+        losses, overflow, scale = result
+        values = dict(zip(self.objective.terms, (float(loss.asnumpy()) for loss in losses), strict=True))
+        skipped = int(self.loss_scale.skipped_steps.asnumpy())
+        earlier_updates = number - 1 - skipped + int(overflow.asnumpy())  # a skipped step holds the schedule
+        return {
+            **{name: value if math.isfinite(value) else None for name, value in values.items()},
+            "lr": float(self._rates[earlier_updates]),
+            "loss_scale": float(scale.asnumpy()),
+            "skipped_steps": skipped,
+        }
 
     def _is_shard(self, name: str) -> bool:
         return self.is_sharded and name.endswith(_CLASSIFIER)  # the optimiser's copies end alike

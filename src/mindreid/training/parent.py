@@ -1,15 +1,18 @@
-"""What a run takes over from the trained model that it starts or resumes from."""
+"""A run takes settings from the model that it starts from, and adds to its record of trained images."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from mindreid.config import Config, make_config
 from mindreid.config.model import NETWORK_KEYS
-from mindreid.data.hashing import NO_HASHES
+from mindreid.data.hashing import NO_HASHES, distinct
+from mindreid.data.image_info import examine_files, stamp_of
+from mindreid.data.leaks import Examined
 from mindreid.errors import UserError
 from mindreid.files import write_text
 from mindreid.models.pretrained import find_pretrained, is_our_model
@@ -38,7 +41,7 @@ class Parent:
         )
 
     def record(self, run: RunFolder) -> None:
-        """Resuming then needs no source."""
+        """Stores the settings in the run folder, so that resuming needs no pretrained file."""
         if self.settings:
             write_text(run.origin, json.dumps(self.settings, indent=1))
         else:
@@ -66,3 +69,35 @@ def find_parent(config: Config, run: RunFolder) -> Parent:
     return Parent(
         file, {key: earlier.config.flat()[key] for key in keys}, image_hashes, earlier.perceptual_hashes
     )
+
+
+class SeenImages:
+    """This record of the images that a run trained on only grows.
+
+    Checkpoints carry it. A file that changes, between two starts or during one, is recorded in both forms.
+    """
+
+    def __init__(self, trained: Sequence[Examined], parent: Parent) -> None:
+        self._trained = list(trained)
+        self.image_hashes, self.perceptual_hashes = parent.image_hashes, parent.perceptual_hashes
+        for images in trained:
+            self._add(images)
+
+    def _add(self, images: Examined) -> None:
+        readable = replace(images, samples=[each for each in images.samples if each.path in images.infos])
+        self.image_hashes = np.union1d(self.image_hashes, readable.image_hashes)
+        self.perceptual_hashes = distinct(self.perceptual_hashes, readable.perceptual_hashes)
+
+    def add_changed_files(self) -> None:
+        for index, images in enumerate(self._trained):
+            root, infos = images.dataset.root, images.infos
+            changed = [
+                sample
+                for sample in images.samples
+                if sample.path not in infos
+                or infos[sample.path].stamp != stamp_of(os.path.join(root, sample.path))  # noqa: PTH118
+            ]
+            if changed:
+                now = examine_files(root, changed)[0]
+                self._add(Examined(images.dataset, changed, now))
+                self._trained[index] = replace(images, infos={**infos, **now})

@@ -37,6 +37,7 @@ _FREE_KEYS = (
     "train.checkpoint_",
     "train.keep_checkpoints",
     "train.evaluate",
+    "train.validate_every",
     "train.check_learning",
     "train.summaries",
     "train.tensorboard",
@@ -85,8 +86,12 @@ def check_continues(
         # Our lock file without a checkpoint marks a job that failed early, with nothing to lose.
         ours = [run.model, run.checkpoints] if run.has_trained() else []
         if not run.lock.exists():
-            ours += [run.config, run.metrics, run.origin]
-            ours += [name(index) for name in (run.split, run.scores) for index in range(len(datasets) + 1)]
+            ours += [run.config, run.metrics, run.origin, run.best_model]
+            ours += [
+                name(index)
+                for name in (run.split, run.scores, run.start_scores)
+                for index in range(len(datasets) + 1)
+            ]
         if found := [path.name for path in ours if path.exists()]:
             raise UserError(f"{run.path} already holds {some_of(found)}. Use another --output_dir.")
         return

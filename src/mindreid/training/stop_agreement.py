@@ -1,6 +1,7 @@
-"""How the ranks agree on the step at which to save, or to stop for a signal or an unreadable image."""
+"""The ranks agree on the step at which to save, to finish early, or to stop for a signal or a bad image."""
 
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ class Decision(NamedTuple):
     save: bool = False
     stop_signal: int = 0
     lacks_data: bool = False
+    finish: bool = False  # a callback asked for it
 
 
 class StopAgreement:
@@ -29,10 +31,14 @@ class StopAgreement:
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
+        """Only the main thread can catch signals. In another, they are left to the program."""
+
         def note(number: int, frame: object) -> None:
             self._signal = number
 
-        before = {number: signal.signal(number, note) for number in (signal.SIGTERM, signal.SIGINT)}
+        is_main = threading.current_thread() is threading.main_thread()
+        caught = (signal.SIGTERM, signal.SIGINT) if is_main else ()
+        before = {number: signal.signal(number, note) for number in caught}
         try:
             yield
         finally:
@@ -42,16 +48,16 @@ class StopAgreement:
     def saved(self) -> None:
         self._saved_at = time.monotonic()
 
-    def after(self, step: int, lacks_data: bool = False) -> Decision:
+    def after(self, step: int, lacks_data: bool = False, finish: bool = False) -> Decision:
         if step < self._next_step:
             return Decision()
         now = time.monotonic()
         ballot = (now - self._saved_at, self._signal, (now - self._voted_at) / (step - self._voted_step))
-        unsaved_seconds, stop_signal, step_seconds, lacking = (
-            self._exchange((*ballot, lacks_data)).max(axis=0).tolist()
+        unsaved_seconds, stop_signal, step_seconds, lacking, finishing = (
+            self._exchange((*ballot, lacks_data, finish)).max(axis=0).tolist()
         )
         gap = min(int(_SECONDS_BETWEEN_VOTES / step_seconds), _MOST_STEPS_BETWEEN_VOTES)
         self._next_step = step + (max(gap, 1) if self._exchange.ranks.size > 1 else 1)
         self._voted_step, self._voted_at = step, now
         save = bool(stop_signal or lacking) or unsaved_seconds >= self._seconds_between_saves
-        return Decision(save, int(stop_signal), bool(lacking))
+        return Decision(save, int(stop_signal), bool(lacking), bool(finishing))
