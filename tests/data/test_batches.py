@@ -7,8 +7,7 @@ import pytest
 
 from mindreid.config.data import DataConfig
 from mindreid.config.schema import AugmentConfig
-from mindreid.data.augment import DRAWS, augment
-from mindreid.data.colour import COLOUR_DRAWS, recolour
+from mindreid.data.augment import COLOUR_DRAWS, DRAWS, augment, recolour
 from mindreid.data.formats import read_dataset
 from mindreid.data.loader import Loader
 from mindreid.data.sampler import PKSampler

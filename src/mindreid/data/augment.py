@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
+from PIL import Image, ImageEnhance
 
 from mindreid.config.schema import AugmentConfig
+from mindreid.data.autoaugment import AUTO_DRAWS, auto_augment
 from mindreid.data.images import IMAGENET_MEAN
 
 _ERASE_ATTEMPTS = 10
@@ -12,6 +14,7 @@ _ERASE_ASPECT = 3.3
 _ERASE_COLOUR = np.rint(IMAGENET_MEAN).astype(np.uint8)
 
 DRAWS = 6 + 2 * _ERASE_ATTEMPTS
+COLOUR_DRAWS = 7 + AUTO_DRAWS
 
 
 def _overlap(shift: int, length: int) -> slice:
@@ -50,3 +53,32 @@ def augment(image: np.ndarray, settings: AugmentConfig, draws: list[float], targ
     target[_overlap(down, height), _overlap(across, width)] = rows[:, columns]
     if erase < settings.erase:
         _erase(target, settings.erase_area, draws[4:])
+
+
+def _jitter(image: Image.Image, settings: AugmentConfig, draws: list[float]) -> Image.Image:
+    *amounts, turn = (2 * draw - 1 for draw in draws)
+    enhancers = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+    limits = (settings.brightness, settings.contrast, settings.saturation)
+    for enhancer, limit, amount in zip(enhancers, limits, amounts, strict=True):
+        image = enhancer(image).enhance(1 + limit * amount) if limit else image
+    if shift := round(256 * settings.hue * turn):
+        table = [(hue + shift) % 256 for hue in range(256)] + list(range(256)) * 2
+        image = image.convert("HSV").point(table).convert("RGB")
+    return image
+
+
+def recolour(pixels: np.ndarray, settings: AugmentConfig, draws: list[float]) -> np.ndarray:
+    """Takes `COLOUR_DRAWS` uniform numbers in [0, 1). The input is never changed, but may be returned."""
+    auto, jitter, grey = (
+        draws[0] < settings.autoaugment,
+        draws[1] < settings.jitter,
+        draws[2] < settings.greyscale,
+    )
+    if not (auto or jitter or grey):
+        return pixels
+    image = Image.fromarray(pixels)
+    if auto:
+        image = auto_augment(image, draws[7:])
+    if jitter:
+        image = _jitter(image, settings, draws[3:7])
+    return np.asarray(image.convert("L").convert("RGB") if grey else image)

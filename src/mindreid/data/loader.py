@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mindreid.config import Config
-from mindreid.data.augment import DRAWS, augment
+from mindreid.data.augment import COLOUR_DRAWS, DRAWS, augment, recolour
 from mindreid.data.cache import ImageCache
-from mindreid.data.colour import COLOUR_DRAWS, recolour
 from mindreid.data.prefetch import prefetch
 from mindreid.data.sampler import PKSampler
 from mindreid.data.samples import Dataset

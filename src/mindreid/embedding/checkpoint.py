@@ -29,7 +29,7 @@ def _cpu_batch_sizes(model: SavedModel, config: Config) -> list[int]:
     return [size for size in COMPILED_BATCH_SIZES if 2 * size < largest] + [largest]
 
 
-class RebuiltGraph:
+class CheckpointGraph:
     def __init__(self, model: SavedModel, config: Config | None) -> None:
         self._is_lowered = Device(chips.current_target()).lowers(config or Config())
         if not self._is_lowered:

@@ -11,13 +11,31 @@ from mindreid.data.images import Crop, ImageSource, load_image
 from mindreid.data.prefetch import prefetch
 from mindreid.data.samples import MODALITIES
 from mindreid.device.ranks import ALONE, Ranks, under_msrun
-from mindreid.embedding.graphs import is_onnx, open_graph
+from mindreid.embedding.graphs import ExportedGraph, Graph, OnnxRuntime
 from mindreid.errors import UserError
 from mindreid.storage.any_model import Model, ModelPath, read_model
 from mindreid.storage.exported import ExportedModel
 from mindreid.storage.model import SavedModel
 
 Modality = str | Sequence[str] | None
+
+
+def is_onnx(model: Model) -> bool:
+    return isinstance(model, ExportedModel) and model.signature.file_format == "ONNX"
+
+
+def open_graph(model: Model, config: Config | None = None) -> Graph:
+    if isinstance(model, ExportedModel) and is_onnx(model):
+        return ExportedGraph(OnnxRuntime(model.path), model.signature)
+
+    from mindreid.device.session import complete_setup
+    from mindreid.embedding.checkpoint import CheckpointGraph
+    from mindreid.embedding.mindir import open_mindir
+
+    complete_setup()
+    if isinstance(model, SavedModel):
+        return CheckpointGraph(model, config)
+    return ExportedGraph(open_mindir(model.path), model.signature)
 
 
 def _is_infrared(modality: Modality, count: int) -> np.ndarray:
@@ -58,9 +76,9 @@ class Embedder:
 
     def load_weights(self, model: SavedModel) -> None:
         """Changes a checkpoint's embedder to another checkpoint of the same run, without compiling again."""
-        from mindreid.embedding.rebuilt import RebuiltGraph
+        from mindreid.embedding.checkpoint import CheckpointGraph
 
-        if not isinstance(self._graph, RebuiltGraph):
+        if not isinstance(self._graph, CheckpointGraph):
             raise UserError("An exported model cannot take other weights. Use the checkpoint.")
         self._graph.load_weights(model)
         self.card, self.step = model.card, model.step

@@ -1,14 +1,14 @@
 """Chooses what runs a model."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from mindreid.config import Config
-from mindreid.storage.any_model import Model
-from mindreid.storage.exported import ExportedModel, Signature, arrange
-from mindreid.storage.model import SavedModel
+from mindreid.errors import UserError
+from mindreid.extras import import_extra
+from mindreid.storage.exported import Signature, arrange
 
 COMPILED_BATCH_SIZES = (1, 8, 64)  # each costs a compile
 _ONNX_BATCH_SIZES = range(1, 17)  # none costs a compile
@@ -39,21 +39,19 @@ class ExportedGraph:
         return self._runtime(arrange(pixels, self._signature.input_format), *others)
 
 
-def is_onnx(model: Model) -> bool:
-    return isinstance(model, ExportedModel) and model.signature.file_format == "ONNX"
+class OnnxRuntime:
+    def __init__(self, path: Path) -> None:
+        runtime = import_extra("onnxruntime", "onnx", "Running an ONNX file")
+        runtime.disable_telemetry_events()  # the program may have imported it before mindreid
+        options = runtime.SessionOptions()
+        # Idle threads would spin on the cores that decode the next batch.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        serialized = path.read_bytes()
+        try:
+            self._session = runtime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors have no base class of their own
+            raise UserError(f"onnxruntime cannot load {path}: {error}") from None
+        self._names = [value.name for value in self._session.get_inputs()]
 
-
-def open_graph(model: Model, config: Config | None = None) -> Graph:
-    if isinstance(model, ExportedModel) and is_onnx(model):
-        from mindreid.embedding.onnx import OnnxRuntime
-
-        return ExportedGraph(OnnxRuntime(model.path), model.signature)
-
-    from mindreid.device.session import complete_setup
-    from mindreid.embedding.mindir import open_mindir
-    from mindreid.embedding.rebuilt import RebuiltGraph
-
-    complete_setup()
-    if isinstance(model, SavedModel):
-        return RebuiltGraph(model, config)
-    return ExportedGraph(open_mindir(model.path), model.signature)
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        return self._session.run(None, dict(zip(self._names, inputs, strict=True)))[0]

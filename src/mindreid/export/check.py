@@ -6,7 +6,7 @@ import numpy as np
 
 from mindreid.config import Config
 from mindreid.device import chips
-from mindreid.embedding.graphs import open_graph
+from mindreid.embedding.embedder import open_graph
 from mindreid.errors import RunError
 from mindreid.storage.exported import ExportedModel
 from mindreid.storage.model import SavedModel

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from mindreid.config.data import DataConfig
-from mindreid.data.formats.lists import listed, read_list, variant
-from mindreid.data.formats.sysu_draws import official_draws
+from mindreid.data.formats.lists import listed, official_draws, read_list, variant
 from mindreid.data.formats.tracks import mot_sequences, read_mars, read_mot
 from mindreid.data.formats.tree import exclusion, images_below, subfolders, without_excluded
 from mindreid.data.samples import Dataset, Sample
 from mindreid.data.splits import seeded_order
 from mindreid.errors import UserError, some_of
-from mindreid.retrieval.choices import REGDB, SYSU
 
 log = logging.getLogger(__name__)
 
@@ -162,7 +160,7 @@ def _sysu(root: Path, data: DataConfig) -> Dataset:
     drawn = _one_of_each(visible, lambda sample: (sample.identity, sample.camera), data.split_seed)
     gallery, undrawn = [s for s in visible if s in drawn], [s for s in visible if s not in drawn]
     train, draws = of("train", "val"), official_draws(root, visible)
-    return Dataset(root, train, query, gallery, protocol=SYSU[0], undrawn=undrawn, draws=draws)
+    return Dataset(root, train, query, gallery, protocol="sysu-all-single", undrawn=undrawn, draws=draws)
 
 
 def _regdb(root: Path, data: DataConfig) -> Dataset:
@@ -180,7 +178,9 @@ def _regdb(root: Path, data: DataConfig) -> Dataset:
     train = read("train", "visible") + read("train", "thermal")
     caveats = (f"RegDB trial {trial}. Published scores average ten trials, each with a model of its own.",)
     query, gallery = read("test", "visible"), read("test", "thermal")
-    return Dataset(root, train, query, gallery, family="regdb", caveats=caveats, protocol=REGDB[0])
+    return Dataset(
+        root, train, query, gallery, family="regdb", caveats=caveats, protocol="regdb-visible-thermal"
+    )
 
 
 # Each with patterns of which any one marks its folder.
