@@ -1,1 +1,1 @@
-"""Folders -> one sample table -> a batch plan -> uint8 batches. Nothing here imports MindSpore."""
+"""This package reads datasets into one sample table, and makes uint8 batches. It never imports MindSpore."""

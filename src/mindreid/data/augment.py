@@ -1,4 +1,4 @@
-"""Flip, pad and crop, and random erasing (Zhong et al., 2017), on uint8 images."""
+"""This module augments uint8 images: colour, flip, pad and crop, and random erasing (Zhong et al., 2017)."""
 
 import math
 
@@ -22,7 +22,7 @@ def _overlap(shift: int, length: int) -> slice:
 
 
 def _mirrored(image: np.ndarray) -> np.ndarray:
-    """A channel at a time, so that NumPy's inner loop runs along a row rather than over three bytes."""
+    """Copies one channel at a time, so that NumPy's inner loop runs along a row, not over three bytes."""
     result = np.empty_like(image)
     for channel in range(3):
         result[..., channel] = image[:, ::-1, channel]
@@ -43,7 +43,7 @@ def _erase(image: np.ndarray, area: tuple[float, float], draws: list[float]) -> 
 
 
 def augment(image: np.ndarray, settings: AugmentConfig, draws: list[float], target: np.ndarray) -> None:
-    """Writes into `target`, which must be black. Takes `DRAWS` uniform numbers in [0, 1)."""
+    """Flips, shifts and erases into `target`, which must be black. Takes `DRAWS` numbers in [0, 1)."""
     flip, erase, *shifts = draws[:4]
     height, width = image.shape[:2]
     down, across = (int(draw * (2 * settings.pad + 1)) - settings.pad for draw in shifts)
@@ -68,7 +68,10 @@ def _jitter(image: Image.Image, settings: AugmentConfig, draws: list[float]) -> 
 
 
 def recolour(pixels: np.ndarray, settings: AugmentConfig, draws: list[float]) -> np.ndarray:
-    """Takes `COLOUR_DRAWS` uniform numbers in [0, 1). The input is never changed, but may be returned."""
+    """Applies AutoAugment, colour jitter and greyscale. The input is never changed, but may be returned.
+
+    `draws` are `COLOUR_DRAWS` uniform numbers in [0, 1).
+    """
     auto, jitter, grey = (
         draws[0] < settings.autoaugment,
         draws[1] < settings.jitter,

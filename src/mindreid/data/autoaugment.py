@@ -1,4 +1,4 @@
-"""AutoAugment's ImageNet policy (Cubuk et al., 2019)."""
+"""This module applies AutoAugment's ImageNet policy (Cubuk et al., 2019)."""
 
 from collections.abc import Callable
 
@@ -57,7 +57,7 @@ POLICY = (
 
 
 def auto_augment(image: Image.Image, draws: list[float]) -> Image.Image:
-    """Takes `AUTO_DRAWS` uniform numbers in [0, 1)."""
+    """Applies the sub-policy that `AUTO_DRAWS` uniform numbers in [0, 1) choose."""
     pair = POLICY[int(draws[0] * len(POLICY))]
     for (name, chance, strength), happens, sign in zip(pair, draws[1:3], draws[3:5], strict=True):
         if happens < chance:

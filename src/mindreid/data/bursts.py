@@ -1,4 +1,4 @@
-"""Finds the photos of one individual that come from one sighting. Matching those would flatter a score."""
+"""A burst is several photos of one individual from one sighting. Matching them would inflate a score."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ _MOST_PHOTOS_A_SECOND = 30
 
 
 def stopped_clocks(samples: Sequence[Sample], infos: Mapping[str, ImageInfo]) -> set[int]:
-    """Times that too many photos, of several individuals, share to be true."""
+    """Returns the EXIF times that cannot be true, as many photos of several individuals share them."""
     paths, names = defaultdict(set), defaultdict(set)
     for sample in samples:
         if (image := infos.get(sample.path)) and image.taken is not None:
@@ -34,7 +34,7 @@ def stopped_clocks(samples: Sequence[Sample], infos: Mapping[str, ImageInfo]) ->
 
 
 def moments_apart(samples: Sequence[Sample], infos: Mapping[str, ImageInfo], seconds: int) -> list[Pair]:
-    """Each photo with the next of its individual. Two cameras at one moment are two views, not a burst."""
+    """Pairs each photo with the next of its individual, if soon after and from the same camera."""
     if not seconds:
         return []
     untimed = {None, *stopped_clocks(samples, infos)}
@@ -65,7 +65,7 @@ def _lookalikes(samples: Sequence[Sample], hashes: np.ndarray, groups: np.ndarra
 
 
 def _joined(count: int, pairs: Sequence[Pair]) -> np.ndarray:
-    """A number for each row, which the rows that `pairs` chain together share."""
+    """Returns a group number for each row. Rows that `pairs` connect share a number."""
     if not pairs:
         return np.arange(count)
 

@@ -1,4 +1,4 @@
-"""Decoded training images, in one nameless temporary file that the ranks of a host share.
+"""The cache keeps decoded training images in one nameless temporary file, shared by a host's ranks.
 
 The system keeps as much of it in memory as fits, and frees it when the job ends, however that happens.
 """

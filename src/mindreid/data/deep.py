@@ -1,4 +1,4 @@
-"""Images of more than 8 bits a channel, such as a thermal camera's counts, brought to 8 bits."""
+"""This module reduces images of over 8 bits a channel, such as a thermal camera's, to 8 bits."""
 
 import sys
 
@@ -38,7 +38,7 @@ def stretch_grey(image: Image.Image) -> Image.Image:
 
 
 def stretch_colour(high_bytes: Image.Image, low_bytes: Image.Image) -> Image.Image:
-    """With one range for the three channels, which keeps the colours."""
+    """Uses one range for the three channels, which keeps the colours."""
     high, low = (np.asarray(image, np.float32)[..., :3] for image in (high_bytes, low_bytes))
     image = _stretch(high * 256 + low)
     if image and high_bytes.mode == "RGBA":

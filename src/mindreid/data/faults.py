@@ -1,4 +1,4 @@
-"""Reports the faults in a dataset: a few of each kind, and a count of the rest."""
+"""This module reports the faults in a dataset: a few of each kind, and a count of the rest."""
 
 import re
 from collections import defaultdict
@@ -12,11 +12,11 @@ _PARTICULARS = re.compile(r"(?<!\w)'[^']*'|\[[^]]*\]|\([^)]*\)|(?<!\S)(?=\S*(?:[
 
 
 class Unreadable(str):
-    """The fault of a file that is missing or does not decode."""
+    """This marks the fault of a file that is missing or does not decode."""
 
 
 def _kind(fault: str) -> tuple[str, ...]:
-    """The last words, without names and numbers. Paths come earlier, and may hold spaces."""
+    """Returns the last words, without names and numbers. Paths come earlier, and may hold spaces."""
     return tuple(re.findall(r"\w+", _PARTICULARS.sub("", fault[-400:]))[-3:])
 
 

@@ -1,4 +1,4 @@
-"""A perceptual hash: 256 bits that change little when a picture is saved again, scaled or slightly moved.
+"""A perceptual hash has 256 bits that change little when an image is saved again, scaled or shifted.
 
 It is a SimHash of a 16 x 16 thumbnail's clipped gradients. Unlike the signs that pHash and dHash keep, these
 count for nothing in flat areas, so that drawings and plain backgrounds do not hash as noise. Models store
@@ -21,14 +21,14 @@ _BITS_SET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1
 
 
 def edges(grey: np.ndarray, knee: float) -> np.ndarray:
-    """The gradients of float images [N, H, W], clipped at `knee` times each image's contrast."""
+    """Returns the gradients of float images [N, H, W], clipped at `knee` times each image's contrast."""
     steps = np.concatenate([np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)], 1)
     return np.clip(steps / (knee * grey.std((1, 2))[:, None] + 1e-6), -1, 1)
 
 
 @cache
 def _planes() -> np.ndarray:
-    """Random signs that depend on no library's generator."""
+    """Returns random signs that depend on no library's generator."""
     stream = hashlib.shake_256(b"mindreid").digest(2 * SIDE * (SIDE - 1) * HASH_BYTES)
     return _signs(np.frombuffer(stream, np.uint8).reshape(-1, HASH_BYTES))
 
@@ -38,7 +38,7 @@ def _signs(hashes: np.ndarray) -> np.ndarray:
 
 
 def hash_thumbnails(thumbnails: np.ndarray) -> np.ndarray:
-    """uint8 [N, SIDE, SIDE] in, and uint8 [N, HASH_BYTES] out. A blank image gets zeros, which is no hash."""
+    """Hashes uint8 [N, SIDE, SIDE] to [N, HASH_BYTES]. A blank image gets zeros, which is no hash."""
     hashes = np.zeros((len(thumbnails), HASH_BYTES), np.uint8)
     for first in range(0, len(thumbnails), _AT_ONCE):
         grey = thumbnails[first : first + _AT_ONCE].astype(np.float32)
@@ -48,18 +48,18 @@ def hash_thumbnails(thumbnails: np.ndarray) -> np.ndarray:
 
 
 def distinct(*hashes: np.ndarray) -> np.ndarray:
-    """Each hash of these tables once, in order."""
+    """Returns each hash of these tables once, in order."""
     rows = np.unique(as_keys(np.concatenate(hashes))).view(np.uint8).reshape(-1, HASH_BYTES)
     return rows[rows.any(1)]
 
 
 def as_keys(hashes: np.ndarray) -> np.ndarray:
-    """One value a row, for NumPy's set functions."""
+    """Views each row as one value, for NumPy's set functions."""
     return np.ascontiguousarray(hashes).view(f"V{HASH_BYTES}").ravel()
 
 
 def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The bits that differ, for every pair."""
+    """Returns the Hamming distance of every pair."""
     return (8 * HASH_BYTES - _signs(first) @ _signs(second).T) / 2
 
 
@@ -80,7 +80,7 @@ def _nearest_by_sorting(wanted: np.ndarray, known: np.ndarray) -> tuple[np.ndarr
 
 
 def nearest(wanted: np.ndarray, known: np.ndarray, most_bits: int) -> list[tuple[int, int]]:
-    """Rows of `wanted`, each with its nearest row of `known`, where at most `most_bits` differ."""
+    """Pairs rows of `wanted` with their nearest row of `known`, where at most `most_bits` differ."""
     own, theirs = (np.flatnonzero(each.any(1)) for each in (wanted, known))
     if not (len(own) and len(theirs)):
         return []

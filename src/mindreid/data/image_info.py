@@ -1,4 +1,4 @@
-"""What decoding each file shows, remembered for as long as the file keeps its size and its time."""
+"""This module finds each image's size, time and hashes, and caches them until the file changes."""
 
 import hashlib
 import json
@@ -38,7 +38,7 @@ class ImageInfo(NamedTuple):
 
 
 def stamp_of(path: str) -> str:
-    """Changes whenever the file does."""
+    """Returns text that changes whenever the file does."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
@@ -55,7 +55,7 @@ def _thumbnail(part: Image.Image) -> bytes:
 
 
 def _examine(path: str, boxes: list[Box | None]) -> tuple[ImageInfo, bytes] | str:
-    """The image info, still without hashes, and the boxes' thumbnails. Or the fault."""
+    """Returns the image's info, still without hashes, and the boxes' thumbnails. Or it returns the fault."""
     stamp = stamp_of(path)
     try:
         size, taken, parts = preview(path, boxes, SIDE, grey=True)
@@ -93,7 +93,7 @@ def _decode_all(root: Path, boxes: Mapping[str, list[Box | None]]) -> tuple[dict
 
 
 def examine_files(root: Path, images: Iterable[str | Sample]) -> tuple[dict[str, ImageInfo], list[str]]:
-    """The image info of each readable file by its path from `root`, and the faults of the others."""
+    """Returns the info of each readable file by its path from `root`, and the faults of the others."""
     name = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:24]
     memory, remembered = user_cache_path("mindreid") / f"images-2-{name}.json", {}
     with suppress(AttributeError, OSError, TypeError, ValueError):
@@ -123,13 +123,13 @@ def examine_files(root: Path, images: Iterable[str | Sample]) -> tuple[dict[str,
 
 
 def byte_hashes(samples: Iterable[Sample], infos: Mapping[str, ImageInfo]) -> np.ndarray:
-    """A 64-bit hash of each sample's bytes and box. The path stands in for bytes that were not read."""
+    """Returns a 64-bit hash of each sample's bytes and box. The path stands in for unread bytes."""
     keys = (f"{infos[s.path].digest if s.path in infos else s.path} {s.box}" for s in samples)
     digests = (hashlib.sha256(key.encode(errors="surrogateescape")).digest()[:8] for key in keys)
     return np.frombuffer(b"".join(digests), "<i8")
 
 
 def perceptual_hashes(samples: Iterable[Sample], infos: Mapping[str, ImageInfo]) -> np.ndarray:
-    """A row for each sample, of zeros for one that was not read."""
+    """Returns a row for each sample. The row is zeros if its file was not read."""
     rows = (infos[s.path].hashes.get(str(s.box), _NO_HASH) if s.path in infos else _NO_HASH for s in samples)
     return np.frombuffer(bytes.fromhex("".join(rows)), np.uint8).reshape(-1, HASH_BYTES)

@@ -1,4 +1,4 @@
-"""The one way from a file to pixels, for training, evaluation and serving."""
+"""This module decodes and resizes images, in one way for training, evaluation and serving."""
 
 import math
 import os
@@ -101,14 +101,14 @@ def is_image(path: str) -> bool:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    """Not by `exif_transpose`, which rewrites the other tags and fails on those that cameras get wrong."""
+    """This avoids `exif_transpose`, which rewrites other tags and fails on those that cameras get wrong."""
     image.load()  # a TIFF turns itself as it loads
     turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
 
 
 def _opaque(image: Image.Image) -> Image.Image:
-    """RGB or 8-bit grey."""
+    """Returns the image as RGB or 8-bit grey."""
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode in ("RGB", "L") else image.convert("RGB")
@@ -126,7 +126,7 @@ def _cut(image: Image.Image, box: Box | None, scale: float) -> Image.Image:
 def _parts(
     opened: Image.Image, boxes: Sequence[Box | None], stretch: bool, scale: float = 1
 ) -> Iterator[Image.Image]:
-    """Each box in 8 bits. A deep image is stretched after the cut, so that a box equals its saved crop."""
+    """Cuts out each box in 8 bits. A deep image is stretched after the cut, as its saved crop would be."""
     if stretch and deep.has_deep_colour(opened) and (path := getattr(opened, "filename", None)):
         with Image.open(path) as first, Image.open(path) as second:
             for each in (first, second):
@@ -144,7 +144,7 @@ def _parts(
 
 
 def _draft(opened: Image.Image, boxes: Sequence[Box | None], side: int, mode: str | None = None) -> float:
-    """Has a JPEG decoded at a fraction of its size that leaves each box `side` pixels, and returns that."""
+    """Sets and returns the fraction of its size at which a JPEG decodes, leaving each box `side` pixels."""
     width, height = opened.size
     needed = side / min(min(box[2:] if box else opened.size) for box in boxes)
     if needed <= 0.5:
@@ -155,7 +155,7 @@ def _draft(opened: Image.Image, boxes: Sequence[Box | None], side: int, mode: st
 
 
 def load_image(source: ImageSource, data: DataConfig) -> np.ndarray:
-    """uint8 RGB [H, W, 3] at the recipe's size, upright, with transparency shown over white."""
+    """Returns uint8 RGB [H, W, 3] at the recipe's size, upright, with transparency shown over white."""
     if isinstance(source, np.ndarray):
         if source.dtype != np.uint8 or source.ndim < 2 or source.shape[2:] not in ((), (3,), (4,)):
             raise UserError(f"An image array must be uint8 [H, W, 3], not {source.dtype} {source.shape}.")
@@ -191,7 +191,7 @@ class Preview(NamedTuple):
 
 
 def preview(path: str, boxes: Sequence[Box | None], side: int, grey: bool = False) -> Preview:
-    """Each box, at most `side` pixels each way. It decodes to the file's end, so it raises for any damage."""
+    """Shrinks each box to `side` pixels at most. It decodes the whole file, so any damage raises."""
     with _opened(path) as opened:
         size, parts = opened.size, []
         scale = _draft(opened, boxes, _PREVIEW_DRAFT * side, "L" if grey else None)

@@ -1,4 +1,4 @@
-"""Finds the same picture on two sides of a split, or among those that a model trained on."""
+"""A leak is one image on two sides of a split, or a test image that the model trained on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _MOST_BITS_ALONE = 24  # where a hash is all that is left of an image
 
 @dataclass(frozen=True)
 class Examined:
-    """Some samples of a dataset, with what decoding them showed."""
+    """This holds some samples of a dataset, with their image info."""
 
     dataset: Dataset
     samples: list[Sample]
@@ -35,12 +35,12 @@ class Examined:
         return perceptual_hashes(self.samples, self.infos)
 
     def among(self, image_hashes: np.ndarray) -> np.ndarray:
-        """Which samples are any of `image_hashes`, or a box in one."""
+        """Tells which samples have one of `image_hashes`, or are a box in such an image."""
         frames = byte_hashes((sample._replace(box=None) for sample in self.samples), self.infos)
         return np.isin(self.image_hashes, image_hashes) | np.isin(frames, image_hashes)
 
     def copies_of(self, known: "Examined") -> Iterator[tuple[Sample, Sample]]:
-        """Each sample that is one of `known` saved again, with that one."""
+        """Pairs each sample that is one of `known` saved again with its original."""
         crops = self.dataset.crops(self.samples) + known.dataset.crops(known.samples)
         samples, count = self.samples + known.samples, len(self.samples)
         pairs = [
@@ -51,7 +51,7 @@ class Examined:
 
 
 def repeats(dataset: Dataset, infos: Mapping[str, ImageInfo]) -> tuple[list[str], list[str]]:
-    """Files and sequences on two sides of a split, and files with two identities."""
+    """Finds files and sequences on two sides of a split, and files with two identities."""
     leaks, conflicts, crossing = [], [], {}
     firsts: dict[object, tuple[str, Sample]] = {}
     sequences: dict[object, str] = {}
@@ -71,7 +71,7 @@ def repeats(dataset: Dataset, infos: Mapping[str, ImageInfo]) -> tuple[list[str]
 
 
 def copies_across(dataset: Dataset, infos: Mapping[str, ImageInfo]) -> Iterator[str]:
-    """Pictures on two sides of a split in other bytes, which `repeats` does not see."""
+    """Finds images on two sides of a split whose bytes differ, which `repeats` does not see."""
     sides = {
         "training": dataset.train,
         "validation": dataset.validation,
@@ -84,7 +84,7 @@ def copies_across(dataset: Dataset, infos: Mapping[str, ImageInfo]) -> Iterator[
 
 
 def leaks_between(sides: Sequence[tuple[Examined, Examined]], data: DataConfig) -> list[str]:
-    """Images that one dataset holds out and another trains on. Each has its training side first."""
+    """Finds images that one dataset holds out and another trains on. Each pair is (train, held out)."""
     faults = []
     for (known, _), (_, own) in permutations(sides, 2):
         found = list(compress(own.samples, own.among(known.image_hashes)))
@@ -98,14 +98,14 @@ def leaks_between(sides: Sequence[tuple[Examined, Examined]], data: DataConfig) 
 
 
 def trained_here(dataset: Dataset, image_hashes: np.ndarray) -> Examined:
-    """The samples of the dataset's training split whose files a model recorded."""
+    """Returns the samples of the dataset's training split whose files a model recorded."""
     infos = examine_files(dataset.root, dataset.train)[0]
     is_trained = Examined(dataset, dataset.train, infos).among(image_hashes)
     return Examined(dataset, list(compress(dataset.train, is_trained)), infos)
 
 
 def trained_names(dataset: Dataset, names: list[str], image_hashes: np.ndarray) -> list[str]:
-    """A model's identities. Its files tell which those are, if it stored a name that was decoded wrongly."""
+    """Returns a model's identities. If it stored a wrongly decoded name, its image hashes find them."""
     if dataset.query or all(map(str.isascii, set(names).difference(identities_of(dataset.train)))):
         return names
     return names + sorted(set(identities_of(trained_here(dataset, image_hashes).samples)).difference(names))
@@ -114,7 +114,7 @@ def trained_names(dataset: Dataset, names: list[str], image_hashes: np.ndarray) 
 def seen_by_model(
     held_out: Examined, image_hashes: np.ndarray, hashes: np.ndarray, data: DataConfig
 ) -> list[str]:
-    """The paths of the samples that a model trained on, by its record of their bytes and their hashes."""
+    """Returns the paths of the samples that a model trained on, by both kinds of hash."""
     seen = list(compress(held_out.samples, held_out.among(image_hashes)))
     if data.near_duplicates and len(image_hashes):
         own = held_out.perceptual_hashes

@@ -1,4 +1,4 @@
-"""Compares the pixels of two images whose hashes are near, since a hash alone also pairs lookalikes."""
+"""This module compares the pixels of two images whose hashes are near, as a hash also pairs lookalikes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -39,7 +39,7 @@ def _small_images(crops: Iterable[Crop]) -> dict[Crop, Image.Image]:
 
 
 def _on_one_grid(images: Iterable[Image.Image], mode: str, side: int) -> np.ndarray:
-    """As fine as the coarser image allows."""
+    """Resizes both images to one grid, as fine as the coarser image allows."""
     images = [image.convert(mode) for image in images]
     size = min(side, *(image.width for image in images)), min(side, *(image.height for image in images))
     return np.array(
@@ -57,7 +57,7 @@ def _centred(greys: np.ndarray) -> np.ndarray:
 
 
 def _colour_differences(first: Image.Image, second: Image.Image) -> np.ndarray:
-    """Of brightness alone if either is grey, since it may have been saved so."""
+    """Compares only brightness if either image is grey, since it may have been saved so."""
     colours = _on_one_grid((first, second), "RGB", _COLOUR_GRID)
     if np.ptp(colours, axis=3).max((1, 2)).min() <= 2:
         colours = _on_one_grid((first, second), "L", _COLOUR_GRID)
@@ -65,7 +65,7 @@ def _colour_differences(first: Image.Image, second: Image.Image) -> np.ndarray:
 
 
 def _aligned(first: Image.Image, second: Image.Image) -> np.ndarray:
-    """The grey levels of what both show, after the small shift that fits them best."""
+    """Returns the grey levels of what both images show, after the small shift that fits them best."""
     greys = _on_one_grid((first, second), "L", _SIDE)
     height, width = greys.shape[1:]
     spectra = np.fft.rfft2(_centred(greys))
@@ -82,7 +82,7 @@ def _aligned(first: Image.Image, second: Image.Image) -> np.ndarray:
 
 
 def are_near_duplicates(first: Image.Image, second: Image.Image) -> bool:
-    """As two frames of a burst are: the same scene and pose, perhaps moved a little."""
+    """Near-duplicates show the same scene and pose, perhaps shifted, as frames of a burst do."""
     if _colour_differences(first, second).mean() > _NEAR_COLOUR:
         return False
     greys = _aligned(first, second)
@@ -90,7 +90,7 @@ def are_near_duplicates(first: Image.Image, second: Image.Image) -> bool:
 
 
 def are_copies(first: Image.Image, second: Image.Image) -> bool:
-    """No spot may differ, or two animals before one fixed camera would be the same picture."""
+    """In copies no spot may differ, or two animals before one fixed camera would count as one image."""
     pair = first, second
     spots = _on_one_grid(pair, "L", min(*first.size, *second.size) // 2)  # scaling blurs single pixels
     return bool(
@@ -103,7 +103,7 @@ def are_copies(first: Image.Image, second: Image.Image) -> bool:
 def confirmed(
     crops: Sequence[Crop], pairs: Sequence[tuple[int, int]], test: Callable[[Image.Image, Image.Image], bool]
 ) -> Iterator[tuple[int, int]]:
-    """Those pairs of rows of `crops` whose images pass `test`."""
+    """Keeps the pairs of rows of `crops` whose images pass `test`."""
     for first in range(0, len(pairs), _PAIRS_AT_ONCE):
         some = pairs[first : first + _PAIRS_AT_ONCE]
         images = _small_images(crops[row] for pair in some for row in pair)

@@ -1,4 +1,4 @@
-"""Draws pedestrians seen by several cameras, for the demo and the tests.
+"""This module draws pedestrians seen by several cameras, for the demo and the tests.
 
 The background, the light and the pose change more between two images of one person than clothes do
 between people, so raw pixels match poorly.
@@ -96,7 +96,7 @@ def _draw_person(image: Image.Image, person: _Person, rng: np.random.Generator) 
 
 
 def _in_infrared(pixels: np.ndarray) -> np.ndarray:
-    """One channel, in which dyes weigh quite differently than they do to the eye."""
+    """Mixes the colours into one channel, with other weights than the eye has."""
     return np.repeat(pixels @ np.array([[0.6], [0.1], [0.3]], np.float32), 3, axis=2)
 
 
@@ -111,7 +111,7 @@ def _photograph(person: _Person, camera: _Camera, rng: np.random.Generator, infr
 
 
 def _shots(identities: int, seed: int, infrared: bool) -> Iterator[tuple[int, int, int, Image.Image]]:
-    """Identity, shot, camera and image. Everyone passes each camera twice."""
+    """Yields identity, shot, camera and image. Everyone passes each camera twice."""
     rng = np.random.default_rng(seed)
     cameras = [_Camera.random(rng) for _ in range(CAMERAS)]
     for identity in range(1, identities + 1):
@@ -122,7 +122,7 @@ def _shots(identities: int, seed: int, infrared: bool) -> Iterator[tuple[int, in
 
 
 def draw_pedestrians(folder: Path, train_identities: int, test_identities: int, seed: int = 0) -> None:
-    """In Market-1501's layout. A test identity has two of its images as queries."""
+    """Writes a dataset in Market-1501's layout. Two images of each test identity are queries."""
     for name in ("bounding_box_train", "query", "bounding_box_test"):
         (folder / name).mkdir(parents=True)
     for identity, shot, camera, image in _shots(train_identities + test_identities, seed, infrared=False):

@@ -1,4 +1,4 @@
-"""Work done in threads ahead of need. Pillow and NumPy release the interpreter's lock for the heavy parts."""
+"""Threads do work before it is needed. Pillow and NumPy release the GIL for the heavy parts."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 def prefetch(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[Result, None, None]:
-    """`map`, with threads that keep a bounded number of results ready."""
+    """Works like `map`, with threads that keep a bounded number of results ready."""
     if not workers:
         yield from map(work, items)
         return

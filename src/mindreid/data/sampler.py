@@ -1,4 +1,4 @@
-"""Which images make each batch: a pure function of the seed and the epoch."""
+"""The PK sampler chooses the images of each batch, as a pure function of the seed and the epoch."""
 
 from collections.abc import Iterator, Sequence
 
@@ -56,7 +56,7 @@ class PKSampler:
         self._pool_sizes, self._pool_counts = np.bincount(self._pool_of), np.bincount(pools // width)
 
     def _groups(self, rng: np.random.Generator) -> np.ndarray:
-        """Enough groups of one identity to hold its images, spread evenly among the other identities'."""
+        """Deals each identity's images into groups, which it spreads evenly among the other identities'."""
         size = self._data.images_per_id
         shuffled = np.lexsort((rng.random(len(self.labels)), self._pool_of))
         group_counts = -(-np.bincount(self.labels) // size)
@@ -69,7 +69,7 @@ class PKSampler:
         return groups[np.argsort((nth + rng.random(len(owner))) / group_counts[owner])]
 
     def epoch(self, epoch: int) -> np.ndarray:
-        """Image numbers as [steps, batch size]. A batch's identities are distinct, so it needs enough."""
+        """Returns image numbers as [steps, batch size]. The identities of a batch are distinct."""
         rng, data = np.random.default_rng([self._seed, _PLAN_STREAM, epoch]), self._data
         plan = np.empty((self._steps, data.ids_per_batch, data.images_per_id), np.int64)
         filled = [0] * self._steps
@@ -87,7 +87,7 @@ class PKSampler:
         return plan.reshape(self._steps, -1)
 
     def steps(self, steps: range) -> Iterator[tuple[int, np.ndarray]]:
-        """Each step with its global batch."""
+        """Yields each step with its global batch."""
         for step in steps:
             epoch, index = divmod(step, self._steps)
             if step == steps.start or index == 0:

@@ -1,4 +1,4 @@
-"""The sample table that every format is read into."""
+"""Every format is read into one sample table, a `Dataset`."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ class Sample(NamedTuple):
 
 
 def identities_of(samples: Iterable[Sample]) -> list[str]:
-    """Sorted, so that a name's position is its class."""
+    """Returns the names sorted, so that a name's position is its class."""
     return sorted({sample.identity for sample in samples} - {""})
 
 
@@ -34,7 +34,7 @@ def cameras_of(samples: Iterable[Sample]) -> set[str]:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Without queries it has no test split. Without a gallery, each query is matched against the others."""
+    """A dataset with no queries has no test split. With no gallery, the queries match each other."""
 
     root: Path
     train: list[Sample]

@@ -1,4 +1,4 @@
-"""Holds identities out, so that no image, track or individual is on both sides."""
+"""This module holds identities out, so that no image, track or individual is on both sides of a split."""
 
 import hashlib
 import logging
@@ -17,7 +17,7 @@ _OTHER_INDIVIDUALS = "If these are other individuals with the same names, pass d
 
 
 def seeded_order(seed: int, name: str) -> bytes:
-    """A sort key that shuffles, and depends on no library's generator."""
+    """Returns a sort key that shuffles, and that depends on no library's generator."""
     return hashlib.sha256(ascii((seed, name)).encode()).digest()
 
 
@@ -54,14 +54,14 @@ def split_dataset(dataset: Dataset, data: DataConfig) -> Dataset:
 
 
 def class_names(datasets: Sequence[Dataset]) -> list[str]:
-    """In the order of their classes. With several datasets, each name starts with its dataset's number."""
+    """Returns the names in class order. With several datasets, each starts with its dataset's number."""
     if len(datasets) == 1:
         return identities_of(datasets[0].train)
     return [f"{n}:{name}" for n, dataset in enumerate(datasets, 1) for name in identities_of(dataset.train)]
 
 
 def _by_dataset(names: Sequence[str]) -> list[set[str]]:
-    """The sets of names that `class_names` may have been given, as stored and in their plain spelling."""
+    """Returns the sets of names that `class_names` may have been given, as stored and as canonical."""
     groups = defaultdict(set)
     for number, colon, name in (name.partition(":") for name in names):
         if colon and number.isdecimal():
@@ -80,7 +80,7 @@ def label_shared_names(dataset: Dataset, trained: set[str]) -> Dataset:
 
 
 def split_unseen(dataset: Dataset, data: DataConfig, trained: Sequence[str]) -> Dataset:
-    """For scoring a model that trained on `trained` under `data`: the run's split, if this is its data."""
+    """Splits data to score a model that trained on `trained`. The run's own data gets the run's split."""
     groups = _by_dataset(trained)
     known = set().union(*groups)
     if data.test_fraction == 1 and not dataset.query:
@@ -104,7 +104,7 @@ def split_unseen(dataset: Dataset, data: DataConfig, trained: Sequence[str]) -> 
 
 
 def scored_part(dataset: Dataset, data: DataConfig) -> tuple[str, Dataset]:
-    """The name of the split to score, and the dataset with that split as its queries and gallery."""
+    """Returns the name of the split to score, and the dataset with that split as queries and gallery."""
     if data.score_on == "validation" or (data.score_on == "auto" and dataset.validation):
         return "validation", replace(dataset, query=dataset.validation, gallery=[], protocol=None)
     if dataset.train_is_gallery and dataset.query:

@@ -1,4 +1,4 @@
-"""Images in, embeddings out. MindSpore is imported only for a file that needs it."""
+"""This package turns images into embeddings. It imports MindSpore only for a file that needs it."""
 
 from mindreid.embedding.embedder import Embedder, open_embedder
 from mindreid.storage.any_model import read_card, store_threshold

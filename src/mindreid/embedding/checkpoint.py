@@ -1,4 +1,4 @@
-"""Runs a checkpoint: the network is built from its recipe, in the form that suits the device."""
+"""This module runs a checkpoint. It builds the network from the recipe, in the device's form."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Embeds images with a trained model."""
+"""An `Embedder` embeds images with a trained model, in whichever format that is stored."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -71,7 +71,7 @@ class Embedder:
 
     @classmethod
     def load(cls, run_or_file: ModelPath) -> "Embedder":
-        """From a run's folder, a checkpoint, a MindIR or an ONNX file."""
+        """Opens a run's folder, a checkpoint, a MindIR or an ONNX file."""
         return cls(read_model(run_or_file)[1])
 
     def load_weights(self, model: SavedModel) -> None:
@@ -93,7 +93,7 @@ class Embedder:
     def batches(
         self, images: Sequence[ImageSource], modality: Modality = None, flip: bool = False
     ) -> Iterator[np.ndarray]:
-        """The embeddings, a batch at a time."""
+        """Yields the embeddings, a batch at a time."""
         data, sizes = self.config.data, self._graph.batch_sizes
         others = [_is_infrared(modality, len(images))] if self.card.config.model.modality_stems else []
         size = next((size for size in sizes if size >= len(images)), sizes[-1])
@@ -125,7 +125,7 @@ def open_embedder(
     device_target: str | None = None,
     device_id: int | None = None,
 ) -> Embedder:
-    """For commands: also starts the device and connects the ranks, where the file or the launch needs it."""
+    """Opens a model, and starts the device and the ranks where the file or the launch needs it."""
     model = read_model(run_or_file)[1]
     if is_onnx(model):
         if device_target not in (None, "CPU"):

@@ -1,4 +1,4 @@
-"""Chooses what runs a model."""
+"""A graph runs a model on one batch. This module has the parts that need no MindSpore."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ _ONNX_BATCH_SIZES = range(1, 17)  # none costs a compile
 
 
 class Graph(Protocol):
-    """uint8 NHWC pixels, and any other inputs, at one of `batch_sizes`, to embeddings."""
+    """A graph embeds uint8 NHWC pixels, with any other inputs, at one of `batch_sizes`."""
 
     batch_sizes: Sequence[int]
     dimensions: int
@@ -24,7 +24,7 @@ class Graph(Protocol):
 
 
 class Runtime(Protocol):
-    """Runs an exported file on its own inputs."""
+    """A runtime runs an exported file on that file's own inputs."""
 
     def __call__(self, *inputs: np.ndarray) -> np.ndarray: ...
 

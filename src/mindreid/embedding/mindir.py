@@ -1,4 +1,4 @@
-"""Runs a MindIR file's own graph.
+"""This module runs a MindIR file's own graph.
 
 On CPU a child process runs it: the cap that selects a usable convolution holds for a whole process, slows
 all else in it, and comes too late once anything has run there.

@@ -1,4 +1,4 @@
-"""Finds all that is wrong with a dataset at once, before the long work starts."""
+"""The data check finds all that is wrong with a dataset at once, before the long work starts."""
 
 import logging
 from collections import Counter
@@ -104,7 +104,7 @@ def _without(part: Dataset, unwanted: set[Sample], why: str) -> Dataset:
 
 
 def _in_sequences(part: Dataset, bursts: Bursts) -> Dataset:
-    """Held-out images with the sequences that were found, less those whose sequence is in training too."""
+    """Gives held-out images the sequences that were found, and drops those of a training sequence."""
     found = bursts.sequences
     trained = {found.get(sample) for sample in part.train} - {None}
     crossing = {sample for sample in found if found[sample] in trained}.difference(part.train)

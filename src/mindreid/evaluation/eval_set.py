@@ -1,4 +1,4 @@
-"""A dataset's held-out images, as the labels that scoring works on."""
+"""An evaluation set is a dataset's held-out images, with the labels that scoring works on."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -56,7 +56,7 @@ class EvalSet:
         return list(dict.fromkeys(self._caveats + self._protocol.caveats))
 
     def queries(self) -> tuple[int, list[int]]:
-        """How many the first trial has, and those without a match, as rows of the queries and gallery."""
+        """Returns the first trial's count of queries, and the rows of those without a match."""
         trial = self._protocol.trials[0]
         matches, rows = Matches(self._protocol, trial), np.arange(len(self._protocol.labels))[trial.query]
         return len(rows), [row for query, row in enumerate(rows.tolist()) if not len(matches(query)[0])]

@@ -1,1 +1,1 @@
-"""Arrays in, numbers out. Nothing here imports MindSpore."""
+"""This package ranks and scores arrays of features. It never imports MindSpore."""

@@ -1,4 +1,4 @@
-"""The similarity above which two images count as one individual."""
+"""Calibration finds the similarity above which two images count as one individual."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def require_enough_pairs(split: SplitLabels, rate: float) -> None:
 
 
 def calibrate(features: Features, rate: float) -> tuple[float, float]:
-    """The lowest cosine that at most `rate` of the different pairs reach, and the true-match rate there."""
+    """Returns the lowest cosine whose false-match rate is at most `rate`, and its true-match rate."""
     require_enough_pairs(features.split, rate)
     pairs = rank(features, _every_pair(features.split)).pairs
     thresholds = pairs.thresholds(np.array([rate]))

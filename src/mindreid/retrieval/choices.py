@@ -1,4 +1,4 @@
-"""What can be chosen about a score. The command line reads this, so it imports nothing heavy."""
+"""These are the options of a score. The command line reads this module, so it imports nothing heavy."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ PROTOCOLS = ("standard", "no-cameras", "vehicleid", *SYSU, *REGDB)
 
 @dataclass(frozen=True)
 class Reranking:
-    """Zhong et al., 2017, with the paper's values."""
+    """These are the settings of k-reciprocal re-ranking, with the values of Zhong et al., 2017."""
 
     k1: int = 20
     k2: int = 6

@@ -1,4 +1,4 @@
-"""The best, typical and worst queries with their first matches, for a report to show."""
+"""This module picks the best, typical and worst queries with their first matches, for a report."""
 
 from typing import cast
 
@@ -14,7 +14,7 @@ _QUERIES, _MATCHES = 4, 10
 
 
 def _choose(ap: np.ndarray, identities: np.ndarray) -> dict[str, list[int]]:
-    """By AP. No query appears twice, nor any identity twice in a group."""
+    """Chooses queries by AP. No query appears twice, nor any identity twice in a group."""
     scored = np.flatnonzero(~np.isnan(ap))
     order = scored[np.argsort(-ap[scored], kind="stable")]
     from_middle = order[np.argsort(np.abs(np.arange(len(order)) - len(order) // 2), kind="stable")]

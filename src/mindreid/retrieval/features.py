@@ -1,4 +1,4 @@
-"""A split's embeddings, and where they came from."""
+"""Features are a split's embeddings, with their labels and the model that made them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ _CHECKED_AT_ONCE = 2**22
 
 @dataclass(frozen=True)
 class Origin:
-    """All unknown for another framework's features."""
+    """This says which model made some features, and how. Another framework's features do not say."""
 
     model: str | None = None  # its fingerprint
     step: int | None = None
@@ -24,14 +24,14 @@ class Origin:
 
 
 class Side(NamedTuple):
-    """The queries or the gallery."""
+    """A side is the queries or the gallery."""
 
     vectors: np.ndarray
     labels: Labels
 
 
 def as_vectors(values: np.ndarray, name: str) -> np.ndarray:
-    """Finite float32 [N, D]. Trailing axes of length 1, as pooling leaves them, are dropped."""
+    """Returns finite float32 [N, D]. Trailing axes of length 1, as pooling leaves them, are dropped."""
     values = np.asarray(values)
     if values.dtype.kind not in "fiub" or values.ndim < 2 or not 0 < values.size == np.prod(values.shape[:2]):
         raise UserError(f"{name} must be numbers, a row for each image, not {values.dtype} {values.shape}.")
@@ -73,7 +73,7 @@ class Features:
         return self.query if self.gallery is None else np.concatenate([self.query, self.gallery])
 
     def __getitem__(self, rows: Rows) -> np.ndarray:
-        """Rows of the queries followed by the gallery. A slice is one whole side, and is not copied."""
+        """Indexes the queries followed by the gallery. A slice is one whole side, and is not copied."""
         if isinstance(rows, slice):
             return self.gallery if rows.start and self.gallery is not None else self.query
         return self._both[rows]
@@ -87,7 +87,7 @@ def _pooled(vectors: np.ndarray, labels: Labels, tracklets: Sequence[str]) -> tu
 
 
 def pool_tracklets(features: Features, tracklets: Sequence[str]) -> Features:
-    """`tracklets` names each query's and then each gallery image's, whose frames lie together.
+    """Averages the frames of each tracklet. `tracklets` names them: queries first, frames together.
 
     A tracklet keeps the labels of its first frame.
     """

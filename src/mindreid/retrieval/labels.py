@@ -1,4 +1,4 @@
-"""What is known about the images of a split."""
+"""Labels are what is known about the images of a split, as arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ Rows = slice | np.ndarray
 
 @dataclass(frozen=True)
 class Labels:
-    """A row for each image. Names are whole numbers or text, and empty text is unknown."""
+    """Each column has a row for each image. Names are whole numbers or text, and empty text is unknown."""
 
     identities: np.ndarray
     cameras: np.ndarray | None = None
@@ -27,14 +27,14 @@ class Labels:
         return Labels(**{name: column[rows] for name, column in vars(self).items() if column is not None})
 
     def __add__(self, other: "Labels") -> "Labels":
-        """With the columns that both have."""
+        """Joins the rows, and keeps the columns that both have."""
         pairs = {name: (column, getattr(other, name)) for name, column in vars(self).items()}
         return Labels(
             **{name: np.concatenate(pair) for name, pair in pairs.items() if all(c is not None for c in pair)}
         )
 
     def describe(self, row: int) -> dict[str, object]:
-        """For JSON, without what is unknown."""
+        """Returns one row for JSON, without what is unknown."""
         names = {"path": self.paths, "identity": self.identities, "camera": self.cameras}
         known = {key: str(column[row]) for key, column in names.items() if column is not None}
         box = self.boxes[row].tolist() if self.boxes is not None and self.boxes[row].any() else None

@@ -1,4 +1,4 @@
-"""From each query's outcome to the figures of a split."""
+"""This module computes CMC, mAP and mINP from each query's outcome, with intervals and chance levels."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _NAMES = {"rank1": "rank-1", "rank5": "rank-5", "rank10": "rank-10", "mAP": "mAP
 
 
 class Outcomes(NamedTuple):
-    """A row for each query with a positive, in each draw."""
+    """Each column has a row for each query with a positive, in each draw."""
 
     first: np.ndarray  # the rank of the first positive, from 1
     ap: np.ndarray  # average precision
@@ -27,7 +27,7 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """Fractions, over the queries that have a positive. The counts are of one draw."""
+    """Scores are fractions, over the queries that have a positive. The counts are of one draw."""
 
     rank1: float
     rank5: float
@@ -61,20 +61,20 @@ class CameraScores(TypedDict):
 
 
 def cmc(outcomes: Outcomes) -> list[float]:
-    """From rank 1, at least until it reaches 1."""
+    """Returns the CMC curve from rank 1, at least until it reaches 1."""
     counts = np.bincount(outcomes.first.astype(np.int64), minlength=_SHORTEST_CMC + 1)[1:]
     return (np.cumsum(counts) / len(outcomes.first)).tolist()
 
 
 def _sums(groups: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
-    """The groups' names, and [groups, 3]: their queries, first-rank hits and summed AP."""
+    """Returns the groups' names, and [groups, 3]: their queries, rank-1 hits and summed AP."""
     names, group = np.unique(groups, return_inverse=True)
     columns = (np.ones(len(group)), outcomes.first == 1, outcomes.ap)
     return names, np.stack([np.bincount(group, column) for column in columns], 1)
 
 
 def intervals(outcomes: Outcomes) -> dict[str, tuple[float, float]] | None:
-    """95% percentile bootstrap. It resamples identities, as one identity's queries fail together."""
+    """Returns 95% bootstrap intervals. It resamples identities, as one identity's queries fail together."""
     names, sums = _sums(outcomes.identities, outcomes)
     if len(names) < 2:
         return None
@@ -87,7 +87,7 @@ def intervals(outcomes: Outcomes) -> dict[str, tuple[float, float]] | None:
 
 
 def by_camera(outcomes: Outcomes, draws: int) -> dict[str, CameraScores]:
-    """By the query's camera, against the whole gallery."""
+    """Scores each camera's queries against the whole gallery."""
     names, sums = _sums(outcomes.cameras, outcomes)
     rows = sorted(zip(names.tolist(), sums.tolist(), strict=True), key=lambda row: (len(row[0]), row[0]))
     return {
@@ -112,7 +112,10 @@ def _of_query(positives: int, negatives: int, wrong_ranks: int, harmonic: np.nda
 
 
 def chance_scores(queries: Iterable[Iterable[int]]) -> dict[str, float]:
-    """From each scored query's counts of positives, of negatives, and of the negatives' ranks in the CMC."""
+    """Returns the mean scores of a random ranking.
+
+    Each scored query gives its counts of positives, of negatives, and of the negatives' ranks in the CMC.
+    """
     counts = Counter(map(tuple, queries))
     harmonic = np.r_[0, np.cumsum(1 / np.arange(1, max(each[0] + each[1] for each in counts) + 1))]
     rows = [_of_query(positives, negatives, ranks, harmonic) for positives, negatives, ranks in counts]

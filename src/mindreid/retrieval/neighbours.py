@@ -1,4 +1,4 @@
-"""The nearest few of a row, without sorting it."""
+"""This module finds each query's nearest images, without sorting the whole gallery."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ _FOLDS = 32
 
 
 def highest(row: np.ndarray, count: int, tie_order: np.ndarray | None = None) -> np.ndarray:
-    """The places of the `count` highest values, best first. Equal ones follow `tie_order`, or their place."""
+    """Returns where the `count` highest values are, best first. Ties follow `tie_order` or their place."""
     width = len(row) // _FOLDS
     if width >= count:
         # At least `count` values reach the count-th highest of the groups' maxima, and few more do.
@@ -29,7 +29,7 @@ class Neighbours(NamedTuple):
 
 
 def neighbours(among: Similarity, count: int) -> Neighbours:
-    """Within one set. Files are often in order of identity, so a shuffle breaks ties, not their order."""
+    """Searches within one set. Files are often in order of identity, so a shuffle breaks ties."""
     shuffle = np.random.RandomState(0).permutation(among.shape[0])
 
     def nearest(image: int, row: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -45,7 +45,7 @@ def neighbours(among: Similarity, count: int) -> Neighbours:
 
 
 def search(query: Side, gallery: Side, count: int, threshold: float | None = None) -> list[dict[str, Any]]:
-    """For JSON. Without a threshold, `match` and `above_threshold` are None."""
+    """Returns each query's matches for JSON. Without a threshold, `match` and `above_threshold` are None."""
 
     def nearest(index: int, row: np.ndarray) -> dict[str, Any]:
         matches = [

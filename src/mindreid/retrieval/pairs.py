@@ -1,4 +1,4 @@
-"""The similarities of matching and other pairs, in bounded memory: ROC, thresholds and histograms."""
+"""This module computes the ROC, thresholds and histograms from the pairs' similarities, in bounded memory."""
 
 import math
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class Pairs:
         return positives, negatives[negatives > -np.inf], highest
 
     def thresholds(self, rates: np.ndarray) -> np.ndarray:
-        """For each false-match rate below 1, the lowest similarity that at most that share reaches."""
+        """Returns, for each false-match rate below 1, the lowest similarity that keeps to that rate."""
         _, sample, highest = self._values
         allowed = np.floor(rates * self.negatives + 1e-9).astype(np.int64)
         is_exact = allowed < (min(_KEPT, len(highest)) if self.negatives > _KEPT else self.negatives)
@@ -67,7 +67,7 @@ class Pairs:
         return 1 - np.searchsorted(positives, thresholds) / len(positives)
 
     def summary(self, wanted: Sequence[float] | None = None) -> dict[str, Any]:
-        """For JSON. It leaves out the rates that are below one pair."""
+        """Returns the curves for JSON. It leaves out the rates that are below one pair."""
         if not self.negatives:
             return {"tpr_at_fpr": {}, "roc": None, "similarities": None}
         decades = min(7, math.log10(self.negatives))

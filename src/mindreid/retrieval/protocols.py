@@ -1,4 +1,4 @@
-"""Which images are the queries and the gallery, and which of those count for each query."""
+"""A protocol says which images are the queries and the gallery, and which of them count for each query."""
 
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ ONE_IDENTITY = "The images to search are all of one identity, so any model would
 
 
 class Trial(NamedTuple):
-    """Rows of the split's queries followed by its gallery."""
+    """A trial selects rows of the split's queries followed by its gallery."""
 
     query: Rows
     gallery: Rows
 
 
 def _seeded_places(groups: np.ndarray, seed: int) -> np.ndarray:
-    """[N, DRAWS]: each row's place within its group, in as many shuffles."""
+    """Returns [N, DRAWS]: each row's place within its group, in as many shuffles."""
     generator = np.random.RandomState(seed % 2**32)  # whose stream NumPy never changes
     places, in_order = np.empty((len(groups), DRAWS), int), np.sort(groups)
     for draw in places.T:
@@ -113,7 +113,7 @@ class Protocol:
 
 
 class Matches:
-    """For each query of a trial, its gallery's positives and the images that are not negatives."""
+    """Finds a query's positives in the gallery, and all the gallery images that are not its negatives."""
 
     def __init__(self, protocol: Protocol, trial: Trial) -> None:
         self.identities = protocol.identities[trial.gallery]

@@ -1,4 +1,4 @@
-"""The rank of each positive, by counting the negatives above it rather than sorting the gallery."""
+"""This module ranks each positive by counting the negatives above it, without sorting the gallery."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _CALL_COST = 15_000
 
 
 def count_at_least(values: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    """For floors that descend. It takes a pass for each, until sorting what is left is cheaper."""
+    """Counts the values that reach each descending floor, by passes until sorting is cheaper."""
     counts = np.empty(len(floors), np.int64)
     for at in reversed(range(len(floors))):
         above = values >= floors[at]
@@ -26,7 +26,7 @@ def count_at_least(values: np.ndarray, floors: np.ndarray) -> np.ndarray:
 
 
 def rank_queries(similarities: Similarities, matches: Matches, pairs: Pairs, by_identity: bool) -> np.ndarray:
-    """[queries, 6], or NaN without a positive. A tie goes to the negative.
+    """Returns [queries, 6], with NaN for a query without a positive. A tie goes to the negative.
 
     The columns are the first positive's rank, AP and INP, and then the counts that `chance_scores` takes.
     """

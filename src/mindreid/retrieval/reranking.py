@@ -1,4 +1,4 @@
-"""Query expansion and k-reciprocal re-ranking, on sparse matrices."""
+"""This module does query expansion and k-reciprocal re-ranking, on sparse matrices."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def _reciprocal(places: np.ndarray) -> csr_matrix:
 
 
 def _expanded_sets(places: np.ndarray, k1: int) -> csr_matrix:
-    """Each image's reciprocal neighbours, and their own closer ones where over two thirds are shared."""
+    """Joins an image's reciprocal neighbours with their closer ones, if over two thirds overlap."""
     wide, close = _reciprocal(places[:, : k1 + 1]), _reciprocal(places[:, : round(k1 / 2) + 1])
     shared = (wide @ close).multiply(wide).tocsr()  # `close` is symmetric
     shared.data = (3 * shared.data > 2 * close.getnnz(1)[shared.indices]).astype(np.float32)
@@ -38,7 +38,7 @@ def _expanded_sets(places: np.ndarray, k1: int) -> csr_matrix:
 
 
 class Reranked:
-    """One minus the re-ranked distance from the first `queries` of `pool` to its last `gallery`."""
+    """Gives 1 minus the re-ranked distance from the first `queries` of `pool` to its last `gallery`."""
 
     def __init__(
         self, pool: np.ndarray, queries: int, gallery: int, metric: str, settings: Reranking
@@ -58,7 +58,7 @@ class Reranked:
         self.ties = TIE * (1 - self._weight + self._weight / self._farthest[:queries])
 
     def _overlaps(self, query: int) -> np.ndarray:
-        """With each gallery image, the sum of the smaller of their two weights for each neighbour."""
+        """Sums, for each gallery image, the smaller of the two weights of each neighbour."""
         span = slice(*self._queries.indptr[query : query + 2])
         holders = self._holders[self._queries.indices[span]]
         smaller = np.minimum(holders.data, np.repeat(self._queries.data[span], np.diff(holders.indptr)))

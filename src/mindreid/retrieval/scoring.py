@@ -1,4 +1,4 @@
-"""Features in, an evaluation out."""
+"""This module scores features under a protocol, and gives an `Evaluation`."""
 
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ def require_matches(protocol: Protocol) -> None:
 
 
 def rank(features: Features, protocol: Protocol, method: Method = PLAIN) -> Ranking:
-    """Over all the protocol's trials. The examples come from the first."""
+    """Ranks over all the protocol's trials. The examples come from the first."""
     require_matches(protocol)
     trials = [(trial, Matches(protocol, trial)) for trial in protocol.trials]
     pairs = Pairs(

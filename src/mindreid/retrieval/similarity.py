@@ -1,4 +1,4 @@
-"""Similarities a block of queries at a time, so that the whole matrix never exists."""
+"""Similarities are computed for a block of queries at a time, so that the whole matrix never exists."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +27,7 @@ class Similarities(Protocol):
     ties: np.ndarray  # for each query, the difference that is only rounding
 
     def rows(self, queries: np.ndarray, room: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """Each query's float32 similarity to the whole gallery. The caller may write in it."""
+        """Gives each query's float32 similarity to the whole gallery. The caller may write in it."""
 
 
 def squared_lengths(vectors: np.ndarray) -> np.ndarray:
@@ -35,13 +35,13 @@ def squared_lengths(vectors: np.ndarray) -> np.ndarray:
 
 
 def inverse_lengths(vectors: np.ndarray) -> np.ndarray:
-    """Zero for a vector without a direction."""
+    """Returns 1 over each vector's length, or zero for a vector without a direction."""
     lengths = np.sqrt(squared_lengths(vectors))
     return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 1e-30).astype(np.float32)
 
 
 class Similarity:
-    """1 - d²/2, which is the cosine for unit vectors. Under `euclidean`, d is in typical lengths.
+    """The similarity is 1 - d²/2: the cosine of unit vectors. For `euclidean`, d is in typical lengths.
 
     It scales the products rather than the gallery, which it need not copy.
     """
@@ -96,7 +96,7 @@ class Similarity:
 def map_rows(
     similarities: Similarities, work: Callable[[int, np.ndarray], Result], task: str
 ) -> list[Result]:
-    """`work(query, row)` for every query, in threads. A row is overwritten once its `work` returns."""
+    """Calls `work(query, row)` for every query, in threads. A row is overwritten once its call returns."""
     count, own, stopped = similarities.shape[0], local(), Event()
     rounds = -(-count // (similarities.block[0] * _WORKERS))  # equal blocks, so the workers end together
     blocks = np.array_split(np.arange(count), max(1, rounds * _WORKERS))

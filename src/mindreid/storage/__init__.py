@@ -1,1 +1,1 @@
-"""The stored format. Nothing here imports MindSpore."""
+"""This package owns every stored format. `migrations` has their versions. It never imports MindSpore."""

@@ -1,4 +1,4 @@
-"""A run, a checkpoint, a MindIR or an ONNX file, told apart by what is in it."""
+"""This module opens a run, a checkpoint, a MindIR or an ONNX file, and tells them apart by content."""
 
 import os
 from dataclasses import replace
@@ -15,7 +15,7 @@ ModelPath = str | os.PathLike[str]
 
 
 def read_model(run_or_file: ModelPath) -> tuple[Path, Model]:
-    """The model, and the file that holds it."""
+    """Returns the file that holds the model, and the model."""
     path = Path(run_or_file).expanduser()
     if path.is_file() and not looks_like_tensors(path):
         return path, ExportedModel.read(path)

@@ -30,7 +30,7 @@ _KEY = "mindreid"
 
 @dataclass(frozen=True)
 class Signature:
-    """How the graph is called. Pixels are RGB from 0 to 255 in either input format."""
+    """A signature says how the graph is called. Pixels are RGB from 0 to 255 in either input format."""
 
     file_format: FileFormat
     input_format: InputFormat

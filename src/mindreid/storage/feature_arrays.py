@@ -1,4 +1,4 @@
-"""The query and gallery arrays of a features file, checked as other frameworks write them."""
+"""This module reads and checks the arrays of a features file, which any framework may have written."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +14,7 @@ _TABLES = ("boxes", "draws")
 
 
 def _names(column: np.ndarray, key: str) -> np.ndarray:
-    """Whole numbers or text."""
+    """Returns the column as whole numbers or text."""
     column = column.ravel() if column.size == max(column.shape, default=1) else column  # as MATLAB saves
     if column.dtype.kind == "S":
         column = np.char.decode(column, "utf-8", "surrogateescape")

@@ -18,7 +18,7 @@ _SPLITS = {"database": "train", "test": "query"}
 
 
 def write_split(path: Path, dataset: Dataset) -> None:
-    """A manifest that works from anywhere. Its `name` column is the path, whatever the mount."""
+    """Writes a manifest that works from anywhere. Its `name` column is the path, whatever the mount."""
     root = os.fspath(dataset.root.resolve())
     with replacing(path) as draft, draft.open("w", newline="", encoding=_ENCODING, errors=_ERRORS) as file:
         table = csv.writer(file)
@@ -38,7 +38,7 @@ def is_stored(path: Path, dataset: Dataset) -> bool:
 
 
 def read_split(path: Path, like: Dataset) -> Dataset:
-    """The stored samples, with the root and the protocol of `like`."""
+    """Returns the stored samples, with the root and the protocol of `like`."""
     splits: dict[str, list[Sample]] = {name: [] for name, _ in like.splits()}
     is_gallery = False
     try:

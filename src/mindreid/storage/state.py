@@ -1,4 +1,4 @@
-"""Checkpoints that a run resumes from: a folder with the model, the training state and any shards.
+"""A checkpoint is a folder with the model, the training state and any shards. A run resumes from it.
 
 A folder gets its name only once every file in it is on disk.
 """
@@ -31,7 +31,7 @@ def _shard_file(rank: int) -> str:
 
 
 class Draft:
-    """A checkpoint that is being written."""
+    """A draft is a checkpoint that is being written."""
 
     def __init__(self, run: Path, step: int) -> None:
         self.run, self.final = run, checkpoint_folder(run, step)
@@ -63,7 +63,10 @@ def _shard_paths(folder: Path, count: int) -> list[Path]:
 
 
 def newest_intact_step(run: Path) -> int:
-    """0 if there are no checkpoints. Drafts are deleted, and damaged ones set aside: hold the run's lock."""
+    """Returns 0 if there is no checkpoint. Hold the run's lock to call it.
+
+    It deletes drafts, and sets damaged checkpoints aside.
+    """
     for draft in run.glob(f"{CHECKPOINTS_FOLDER}/*.partial"):
         shutil.rmtree(draft)
     damaged: list[Path] = []
@@ -87,7 +90,7 @@ def newest_intact_step(run: Path) -> int:
 
 
 def _read_rows(paths: list[Path], rows: slice) -> Arrays:
-    """Those rows of each array that the shards hold between them."""
+    """Reads those rows of each array that the shards hold between them."""
     pieces: dict[str, list[np.ndarray]] = {}
     first = 0
     for path in paths:
@@ -102,7 +105,7 @@ def _read_rows(paths: list[Path], rows: slice) -> Arrays:
 
 
 def read_checkpoint(run: Path, step: int, classes: slice) -> tuple[Arrays, Arrays]:
-    """The model's weights, and the training state with this rank's `classes` of any sharded arrays."""
+    """Returns the weights, and the training state with this rank's `classes` of any sharded arrays."""
     folder = checkpoint_folder(run, step)
     state, header = read_tensors(folder / _STATE_FILE)
     state |= _read_rows(_shard_paths(folder, header["shards"]), classes)

@@ -1,4 +1,4 @@
-"""Another framework's features, which do not say whether an image is on both sides."""
+"""Another framework's features do not say which images are on both sides, so this module finds out."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -21,7 +21,7 @@ def _spelt(names: np.ndarray) -> np.ndarray:
 
 
 def _respelt(side: Side) -> Side:
-    """Each name in its one spelling, and empty where unknown. MATLAB, for one, pads names with spaces."""
+    """Gives each name its canonical spelling, or none if unknown. MATLAB pads names with spaces."""
     columns = {
         name: _spelt(column)
         for name in ("identities", "cameras", "sequences")
@@ -41,14 +41,14 @@ def _without_junk(side: Side) -> Side:
 
 
 def _are_same_images(query: Side, gallery: Side) -> bool:
-    """By the columns that both have, but for paths, which have many spellings."""
+    """Compares the columns that both have, except for paths, which have many spellings."""
     pairs = zip(*(vars(replace(side.labels, paths=None)).values() for side in (query, gallery)), strict=True)
     shared = [pair for pair in pairs if all(column is not None for column in pair)]
     return all(np.array_equal(*pair) for pair in (*shared, (query.vectors, gallery.vectors)))
 
 
 def _finding_themselves(query: Side, gallery: Side) -> dict[int, list[int]]:
-    """For each query, the gallery's rows with its very feature and identity, and no view to drop them by."""
+    """Finds gallery rows with a query's exact feature and identity that no protocol would drop."""
     own, theirs = (side.vectors.view(np.uint32).sum(1, dtype=np.uint32) for side in (query, gallery))
     both = query.labels + gallery.labels
     cameras = both.cameras if both.cameras is not None and len(np.unique(both.cameras)) > 1 else None
@@ -69,7 +69,7 @@ def _finding_themselves(query: Side, gallery: Side) -> dict[int, list[int]]:
 
 
 def _marked(query: Side, gallery: Side, copies: dict[int, list[int]]) -> tuple[Side, Side] | None:
-    """With each query and its copies as one picture. None if features repeat without the images doing so."""
+    """Marks each query and its copies as one image. Returns None if features repeat where images do not."""
     kinds = np.unique(gallery.vectors.view(np.uint32).sum(1, dtype=np.uint32))
     is_plain = all(len(np.unique(query.vectors[at])) < _LEAST_VALUES for at in copies)
     if is_plain or len(kinds) <= len(np.unique(gallery.labels.identities)):

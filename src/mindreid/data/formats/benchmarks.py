@@ -1,4 +1,4 @@
-"""The standard benchmarks, each as it unpacks."""
+"""This module reads the standard benchmarks, each as it unpacks."""
 
 import logging
 import re
@@ -52,7 +52,7 @@ def as_benchmark(dataset: Dataset) -> Dataset:
 
 
 def _numbered(root: Path, data: DataConfig, *names: str) -> Dataset:
-    """Three folders of files named `0001_c1...`. Identity -1 is junk."""
+    """Reads three folders of files named `0001_c1...`. Identity -1 is junk."""
     present, faults, junk = subfolders(root), [], 0
     is_excluded = exclusion(data)
     splits: list[list[Sample]] = [[] for _ in names]
@@ -119,7 +119,7 @@ def _vehicle_id(root: Path, data: DataConfig) -> Dataset:
 
 
 def _veri_wild(root: Path, data: DataConfig) -> Dataset:
-    """Its lists have `vehicle/image`, with the cameras apart. Later ones add a label and a camera."""
+    """The lists have `vehicle/image`, with the cameras apart. Later ones add a label and a camera."""
     lists, cameras = root / "train_test_split", {}
     if (lists / "vehicle_info.txt").is_file():
         rows = (line.split(";") for line in read_list(lists / "vehicle_info.txt").splitlines())
@@ -210,7 +210,7 @@ def _recognise(folder: Path) -> str | None:
 
 
 def read_benchmark(folder: Path, data: DataConfig) -> Dataset | None:
-    """The benchmark in `folder`, or in its one subfolder that holds any."""
+    """Reads the benchmark in `folder`, or in its one subfolder that holds any."""
     children = [folder / name for name in subfolders(folder).values()]
     candidates = [folder] if _recognise(folder) or len(children) > _MOST_NEIGHBOURS else children
     found = {root: name for root in candidates if (name := _recognise(root))}

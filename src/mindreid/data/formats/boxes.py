@@ -1,4 +1,4 @@
-"""Boxes as tools write them: in four columns or in one cell, by size, by corners or by centre."""
+"""This module reads boxes from four columns or one cell, given by size, by corners or by centre."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -49,7 +49,7 @@ def _four_columns(names: Sequence[str]) -> BoxColumns | None:
 
 
 def find_box(names: Sequence[str], source: str) -> BoxColumns | None:
-    """From a header's plain names."""
+    """Finds the columns of a box among a header's plain names."""
     bare = [_PREFIX.sub("", name) for name in names]
     prefixed = [short if short != name else "" for name, short in zip(names, bare, strict=True)]
     if box := _four_columns(prefixed) or _four_columns(bare):
@@ -70,7 +70,7 @@ def find_box(names: Sequence[str], source: str) -> BoxColumns | None:
 
 
 def to_box(numbers: Sequence[float], order: str = "xywh") -> Box:
-    """It raises ValueError with the cause."""
+    """Converts numbers to a box, or raises ValueError with the cause."""
     x, y, width, height = numbers
     if not abs(x) + abs(y) + abs(width) + abs(height) < _MOST_PIXELS:
         raise ValueError(f"the box {list(numbers)} is not in pixels")
@@ -94,7 +94,7 @@ def _numbers_in(cell: str, order: str) -> tuple[list[str], str]:
 
 
 def read_box(cells: list[str], order: str, has_decimal_commas: bool) -> Box | None:
-    """None where the cells hold no box. It raises ValueError with the cause."""
+    """Returns None where the cells hold no box. A bad box raises ValueError with the cause."""
     if len(cells) == 1:
         cells, order = _numbers_in(cells[0], order)
     elif not "".join(cells).isdecimal():
@@ -112,7 +112,7 @@ def read_box(cells: list[str], order: str, has_decimal_commas: bool) -> Box | No
 
 
 def look_like_corners(root: Path, samples: Iterable[Sample]) -> bool:
-    """Whether boxes that were read as x, y, w, h pass their images' edges, but would all fit as corners."""
+    """Tells whether boxes overflow their images as x, y, w, h, but would all fit as corners."""
     boxed = [(sample.path, sample.box) for sample in samples if sample.box]
     if not all(width > x and height > y for _, (x, y, width, height) in boxed):
         return False

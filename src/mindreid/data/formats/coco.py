@@ -1,4 +1,4 @@
-"""COCO's JSON, whose boxes carry an identity or a track, as the rows of a manifest."""
+"""This module reads COCO's JSON as the rows of a manifest. Each box needs an identity or a track."""
 
 import json
 import os
@@ -20,7 +20,7 @@ def _labels(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _image_folder(path: Path, name: str) -> str:
-    """From the JSON file's folder: the first of the usual places that has this image."""
+    """Returns the first usual place that has this image, relative to the JSON file's folder."""
     subsets = (path.stem.rpartition("_")[2], path.stem)  # instances_train2017.json goes with train2017/
     places = [
         posixpath.join(above, images, subset)

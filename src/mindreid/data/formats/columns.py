@@ -1,4 +1,4 @@
-"""What the columns of a manifest mean, by the names that people and tools give them."""
+"""This module finds the meaning of a manifest's columns from the names that people and tools use."""
 
 import re
 from collections.abc import Sequence
@@ -75,7 +75,7 @@ def is_header(row: Sequence[str]) -> bool:
 
 
 def names_a_label(name: str) -> bool:
-    """Whether a column of this name could give any field but the path."""
+    """Tells whether a column of this name could give any field but the path."""
     return plain(name) in _KNOWN and not any(plain(name) in group for group in _NAMES["path"])
 
 

@@ -1,4 +1,4 @@
-"""Labels in the names of files: by the user's pattern, or as the field usually writes them."""
+"""This module reads labels from file names, by the user's pattern or by the usual conventions."""
 
 import logging
 import posixpath
@@ -39,7 +39,7 @@ def _fit(pieces: list[str], text: str) -> list[tuple[str, str]] | None:
 
 
 def by_pattern(pattern: str, path: str) -> list[tuple[str, str]] | None:
-    """The fields in the end of `path`, in order. The pattern may leave out the extension."""
+    """Returns the fields at the end of `path`, in order. The pattern may leave out the extension."""
     pieces, text = PATTERN_FIELD.split(pattern), "/".join(path.split("/")[-1 - pattern.count("/") :])
     found = _fit(pieces, posixpath.splitext(text)[0]) or _fit(pieces, text)
     return found and [(field, value) for field, value in found if field not in ("*", "ignore")]
@@ -50,7 +50,7 @@ def _number(digits: str) -> str:
 
 
 def benchmark_fields(path: str) -> Fields:
-    """Empty unless the file is named as in a benchmark."""
+    """Returns the labels of a file that is named as in a benchmark, and else nothing."""
     name = path.rpartition("/")[2]
     for form in _BENCHMARK_NAMES:
         if match := form.match(name):
@@ -60,7 +60,7 @@ def benchmark_fields(path: str) -> Fields:
 
 
 def _usual_fields(paths: Sequence[str], identities: Sequence[str]) -> tuple[list[Fields], bool]:
-    """What each name says, if most say something, and whether they are named as in a benchmark."""
+    """Returns each name's labels, if most have some, and whether they are named as in a benchmark."""
     fields = [benchmark_fields(path) for path in paths]
     if 2 * sum(map(bool, fields)) > len(paths):
         return fields, True

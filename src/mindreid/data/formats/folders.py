@@ -1,4 +1,4 @@
-"""The user's own photos, labelled by the folders that hold them."""
+"""This module reads the user's own photos, labelled by the folders that hold them."""
 
 import logging
 import re
@@ -52,7 +52,7 @@ def _choices(folders: list[str]) -> str:
 
 
 def _levels(folders_of: dict[str, list[str]], option: str | None) -> list[str]:
-    """For the depth at which most images lie."""
+    """Returns the meaning of each level, for the depth at which most images lie."""
     depths = Counter(len(folders) for folders in folders_of.values() if folders)
     depth = max(depths, key=depths.__getitem__, default=1)
     if depth == 1:
@@ -71,7 +71,7 @@ def _levels(folders_of: dict[str, list[str]], option: str | None) -> list[str]:
 
 
 def _split_folders(root: Path, is_excluded: Callable[[str], bool]) -> dict[str, str]:
-    """Splits by folder. A lone 'test' or 'val' among other folders is an identity."""
+    """Finds the split folders. A lone 'test' or 'val' among other folders is an identity."""
     present = {lower: name for lower, name in subfolders(root).items() if not is_excluded(name)}
     known = SPLITS if "train" in present else SPLITS | {"train_all": "train"}
     kinds = {known.get(lower) for lower in present}
@@ -85,7 +85,7 @@ def _split_folders(root: Path, is_excluded: Callable[[str], bool]) -> dict[str, 
 def _from_folders(
     root: Path, top: str, paths: list[str], data: DataConfig
 ) -> Iterator[tuple[str, Fields | str]]:
-    """Each image with its labels, or with its fault."""
+    """Gives each image its labels, or its fault."""
     folders_of = {path: path.split("/")[bool(top) : -1] for path in paths}
     if paths and "{identity}" in (data.pattern or "").lower() and not data.folders:
         yield from ((path, {}) for path in paths)

@@ -1,4 +1,4 @@
-"""From the labels as people write them, in folder names and manifests alike, to a dataset."""
+"""This module turns labels as people write them, in folder names or manifests, into a dataset."""
 
 import logging
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ Splits = dict[str, list[Sample]]
 
 
 def _changes(names: Iterable[str], kind: str, unknown: set[str] | None = None) -> dict[str, str]:
-    """The names that are not in their one spelling, with that spelling. An unknown one becomes empty."""
+    """Maps each name that is not canonical to its canonical spelling. An unknown one becomes empty."""
     spelt = {name: canonical(name) for name in names}
     changes = {}
     for name, spelling in spelt.items():
@@ -49,7 +49,7 @@ def _changes(names: Iterable[str], kind: str, unknown: set[str] | None = None) -
 
 
 def respell(splits: Splits, data: DataConfig) -> dict[str, str]:
-    """Gives each name its one spelling, in place. It returns the identities that changed."""
+    """Gives each name its canonical spelling, in place. It returns the identities that changed."""
 
     def column(place: int) -> set[str]:
         return set().union(*(map(itemgetter(place), samples) for samples in splits.values()))

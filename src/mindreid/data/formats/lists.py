@@ -1,4 +1,4 @@
-"""What the readers of benchmarks share: their lists of images, and the choice among their variants."""
+"""This module reads the lists that come with benchmarks, and chooses among a benchmark's variants."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ def variant(data: DataConfig, choices: Sequence[object], meaning: str, default: 
 
 
 def listed(path: Path, parse: Callable[..., Sample]) -> list[Sample]:
-    """A sample from the words of each line."""
+    """Parses each line's fields into a sample."""
     samples = []
     for number, line in enumerate(read_list(path).splitlines(), 1):
         try:
@@ -42,7 +42,7 @@ def listed(path: Path, parse: Callable[..., Sample]) -> list[Sample]:
 
 
 def official_draws(root: Path, visible: list[Sample]) -> dict[str, list[int]]:
-    """By path, each image's place in each draw's order of its identity and camera. Empty without the file."""
+    """Returns each SYSU-MM01 image's place in each official draw, by path. It needs their file."""
     path = next(
         filter(Path.is_file, (root / folder / _DRAWS_FILE for folder in ("exp", "data_split", ""))), None
     )

@@ -1,4 +1,4 @@
-"""Manifests: a table with a row for each image, as a spreadsheet or a script saves it."""
+"""A manifest is a table with a row for each image, as a spreadsheet or a script saves it."""
 
 import csv
 import logging
@@ -112,7 +112,7 @@ def _read_rows(table: Table, columns: Columns, path: Path, is_exact: bool) -> tu
 
 
 def _table(path: Path, encoding: str | None) -> tuple[Table, bool]:
-    """Also whether it is a run's own split, whose cells mean exactly what they say."""
+    """Opens the table, and tells whether it is a run's own split, whose cells are taken literally."""
     with path.open("rb") as file:
         start = file.read(len(_RUNS_HEADER) + 1)
     if start.rstrip(b"\r\n") == _RUNS_HEADER:  # its paths are as on the disk, which need not be UTF-8
@@ -204,7 +204,7 @@ def read_manifest(path: Path, data: DataConfig | None = None) -> Dataset:
 
 
 def manifest_rows(dataset: Dataset) -> Iterator[list[str]]:
-    """Cells for `COLUMNS`, with paths as the dataset has them."""
+    """Yields the cells for `COLUMNS`, with paths as the dataset has them."""
     for split, samples in dataset.splits():
         split = "test" if split == "query" and not dataset.gallery else split
         split = "database" if split == "train" and dataset.train_is_gallery and dataset.query else split

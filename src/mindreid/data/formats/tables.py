@@ -1,4 +1,4 @@
-"""The rows of a CSV file or a workbook, as text, from its header down."""
+"""This module reads the rows of a CSV file or a workbook as text, from the header down."""
 
 import csv
 import io
@@ -37,7 +37,7 @@ def _below_header(rows: Iterable[list[str]]) -> Table | None:
 
 
 def csv_table(text: str, path: Path) -> Table:
-    """Reading it may raise csv.Error."""
+    """Opens a CSV file. Reading its rows may raise csv.Error."""
     lines = io.StringIO(text, newline="")
     for delimiter in ",;\t|":
         lines.seek(0)

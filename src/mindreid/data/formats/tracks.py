@@ -1,4 +1,4 @@
-"""Datasets of video: MOT's sequences and MARS's tracklets."""
+"""This module reads video datasets: MOT's sequences and MARS's tracklets."""
 
 import logging
 import re
@@ -27,7 +27,7 @@ def _has_tracks(folder: Path) -> bool:
 
 
 def mot_sequences(folder: Path) -> list[Path]:
-    """The folder itself, or those in it or in its train/ and val/, that have a gt/gt.txt."""
+    """Finds the folders with a gt/gt.txt: this one, or those in it or in its train/ and val/."""
     if _has_tracks(folder):
         return [folder]
     present = subfolders(folder)
@@ -36,7 +36,7 @@ def mot_sequences(folder: Path) -> list[Path]:
 
 
 def _frames(root: Path, sequence: Path) -> dict[int, str]:
-    """Their paths by their numbers in gt.txt, which count from 1."""
+    """Returns the frames' paths by their numbers in gt.txt, which count from 1."""
     if not (sequence / "img1").is_dir():
         raise UserError(f"{sequence} has gt/gt.txt, but no img1 folder with the frames.")
     paths = images_below(root, (sequence / "img1").relative_to(root).as_posix())
@@ -105,7 +105,7 @@ def _matrix(path: Path) -> np.ndarray:
 
 
 def _tracklets(root: Path, side: str) -> list[list[Sample]]:
-    """Junk, of identity -1, gives an empty one."""
+    """Identity -1 is junk, and gives an empty tracklet."""
     path = root / "info" / f"tracks_{side}_info.mat"
     table, names = _matrix(path), read_list(root / "info" / f"{side}_name.txt").split()
     if table.shape[1:] != (4,) or not np.array_equal([*table[:, 0], len(names) + 1], [1, *table[:, 1] + 1]):

@@ -1,4 +1,4 @@
-"""Listing a dataset's folders as people and their systems leave them."""
+"""This module lists a dataset's folders, without the stray files that people and systems leave there."""
 
 import logging
 import os
@@ -28,12 +28,12 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def subfolders(folder: Path) -> dict[str, str]:
-    """Names by their lower case."""
+    """Maps each subfolder's name in lower case to its real name."""
     return {entry.name.lower(): entry.name for entry in _entries(folder) if entry.is_dir()}
 
 
 def exclusion(data: DataConfig) -> Callable[[str], bool]:
-    """Whether data.exclude has a path: by its end, or by a folder above it, in any letter case."""
+    """Returns a test of whether data.exclude matches a path's end or a folder above it, in any case."""
     given = [data.exclude] if isinstance(data.exclude, str) else data.exclude
     globs = [folded(glob).replace("\\", "/").removeprefix("./").strip("/") for glob in given]
     forms = re.compile("|".join(translate(f"*/{glob}/*") for glob in globs), re.IGNORECASE)
@@ -92,7 +92,7 @@ def _files(root: Path, prefix: str, above: tuple[str, ...] = ()) -> Iterator[tup
 
 
 def images_below(root: Path, folder: str = "") -> list[str]:
-    """Their paths from `root`, in order. Other files are counted aloud."""
+    """Returns the images' paths from `root`, in order. It logs the count of other files."""
     files = list(_files(root, folder and f"{folder}/"))
     if others := [path for path, image in files if not image]:
         log.info("Skipped files that are not images: %d (%s).", len(others), some_of(others))

@@ -1,4 +1,4 @@
-"""What the metadata of wildlife-datasets means beyond an ordinary manifest."""
+"""This module applies the conventions of wildlife-datasets to an ordinary manifest."""
 
 import logging
 import re
