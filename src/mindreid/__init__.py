@@ -1,26 +1,79 @@
-"""Re-identification with MindSpore. Importing this package does not import MindSpore."""
+"""mindreid trains and runs re-identification models with MindSpore. docs/python.md describes the API.
+
+Each public name is imported when it is first used, so `import mindreid` is quick and loads no MindSpore.
+"""
 
 import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+# A public name goes here, for type checkers and editors, and in _MODULES. A test keeps the two equal.
 if TYPE_CHECKING:
-    from mindreid.embedding import Embedder
-    from mindreid.training.callbacks import Callback
+    from mindreid.api.calibration import Calibration as Calibration
+    from mindreid.api.calibration import calibrate as calibrate
+    from mindreid.api.data import DataReport as DataReport
+    from mindreid.api.data import check_data as check_data
+    from mindreid.api.evaluation import evaluate as evaluate
+    from mindreid.api.evaluation import evaluate_features as evaluate_features
+    from mindreid.api.export import Export as Export
+    from mindreid.api.export import export_model as export_model
+    from mindreid.api.importing import import_model as import_model
+    from mindreid.api.reporting import report as report
+    from mindreid.api.search import Embeddings as Embeddings
+    from mindreid.api.search import SearchResults as SearchResults
+    from mindreid.api.search import embed as embed
+    from mindreid.api.search import search as search
+    from mindreid.api.training import Run as Run
+    from mindreid.api.training import train as train
+    from mindreid.embedding import Embedder as Embedder
+    from mindreid.errors import RunError as RunError
+    from mindreid.errors import UserError as UserError
+    from mindreid.retrieval.choices import Expansion as Expansion
+    from mindreid.retrieval.choices import Reranking as Reranking
+    from mindreid.retrieval.result import Evaluation as Evaluation
+    from mindreid.training.callbacks import Callback as Callback
+
+_MODULES = {
+    "Calibration": "api.calibration",
+    "calibrate": "api.calibration",
+    "DataReport": "api.data",
+    "check_data": "api.data",
+    "evaluate": "api.evaluation",
+    "evaluate_features": "api.evaluation",
+    "Export": "api.export",
+    "export_model": "api.export",
+    "import_model": "api.importing",
+    "report": "api.reporting",
+    "Embeddings": "api.search",
+    "SearchResults": "api.search",
+    "embed": "api.search",
+    "search": "api.search",
+    "Run": "api.training",
+    "train": "api.training",
+    "Embedder": "embedding",
+    "RunError": "errors",
+    "UserError": "errors",
+    "Expansion": "retrieval.choices",
+    "Reranking": "retrieval.choices",
+    "Evaluation": "retrieval.result",
+    "Callback": "training.callbacks",
+}
 
 __version__ = "0.2.0"
-__all__ = ["Callback", "Embedder"]
 
 # These libraries report their use to their makers unless told not to, and read this when they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
+if not TYPE_CHECKING:  # or a type checker would accept any name
+    __all__ = list(_MODULES)
 
-def __getattr__(name: str) -> Any:
-    if name == "Embedder":
-        return importlib.import_module("mindreid.embedding").Embedder
-    if name == "Callback":
-        return importlib.import_module("mindreid.training.callbacks").Callback
-    if name in ("losses", "training"):
-        return importlib.import_module(f"mindreid.{name}")
-    raise AttributeError(f"module 'mindreid' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return getattr(importlib.import_module(f"mindreid.{_MODULES[name]}"), name)
+        if name in ("losses", "training"):
+            return importlib.import_module(f"mindreid.{name}")
+        raise AttributeError(f"module 'mindreid' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*_MODULES, "__version__"]

@@ -34,17 +34,17 @@ def test_omniglot_as_it_unpacks_gains_20_points_on_unseen_characters():
     untrained = """
 import sys
 from pathlib import Path
-from mindreid import Embedder
+from mindreid import Embedder, evaluate
 from mindreid.storage.model import SavedModel
 from mindreid.config import load_config
 from mindreid.device.session import Device
-from mindreid.evaluation.scoring import evaluate
 from mindreid.models.weights import arrays_of
 from mindreid.training.job import prepare_job
 from mindreid.training.start import first_encoder
 job = prepare_job(load_config(Path("run/config.yaml")), [Path(sys.argv[1])], Path("run"))
-model = SavedModel(arrays_of(first_encoder(job, Device("CPU")).get_parameters()), job.config, [], 0)
-print(evaluate(Embedder(model), job.datasets[0], job.checks[0].eval_set).scores.mAP)
+weights = arrays_of(first_encoder(job, Device("CPU")).get_parameters())
+model = SavedModel(weights, job.config, job.identities, 0)
+print(evaluate(Embedder(model), sys.argv[1]).scores.mAP)
 """
     succeeded(run_python(REPO / "train.py", *words, "--output_dir", "run"))
     before = float(succeeded(run_python("-c", untrained, "images_background_small1")).stdout)

@@ -14,8 +14,8 @@ import pytest
 from PIL import Image
 
 from mindreid.cli import main
-from mindreid.cli.arguments import parse_arguments, parsers
-from mindreid.cli.arguments.common import output_file, output_folder
+from mindreid.cli.flags import output_file, output_folder
+from mindreid.cli.parsing import parse_arguments, parsers
 from mindreid.device import session
 from mindreid.embedding import Embedder, read_card, store_threshold
 from mindreid.export import writing
@@ -116,7 +116,7 @@ def here(made, scratch_folder, monkeypatch):
     """Exports reuse one graph, since compiling is slow and other tests check it."""
     for name in ("model", "model.onnx", "f.npz", "data", "a.jpg"):
         Path(name).symlink_to(made / name)
-    monkeypatch.setattr(session, "start_device", lambda *arguments: None)
+    monkeypatch.setattr(session, "start_device", lambda *arguments: session.Device("CPU"))
     monkeypatch.setattr(writing, "deployed_cell", lambda *arguments: (None, 512))
     monkeypatch.setattr(writing, "compile_to_mindir", lambda *arguments: (made / "model.onnx").read_bytes())
     monkeypatch.setattr("mindreid.export.onnx.translate", lambda serialized, *names: serialized)

@@ -50,5 +50,5 @@ def test_evaluation_and_export_need_a_checkpoint(pedestrians, tmp_path, name):
 
 
 def test_checking_input_does_not_import_mindspore():
-    modules = "mindreid, mindreid.cli.launch, mindreid.cli.train, mindreid.retrieval.metrics"
+    modules = "mindreid, mindreid.cli, mindreid.api.launching, mindreid.retrieval.metrics"
     assert run_python("-c", f"import sys, {modules}; sys.exit('mindspore' in sys.modules)").returncode == 0

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +9,13 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from mindreid import evaluate
 from mindreid.config.data import DataConfig
 from mindreid.data import hashing
 from mindreid.data.formats import read_dataset
 from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError
 from mindreid.evaluation.data_check import check_dataset
-from mindreid.evaluation.held_out import find_held_out
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.scoring import score
 from mindreid.storage.exported import ExportedModel, Signature
@@ -183,7 +182,7 @@ def test_a_picture_saved_again_is_a_leak_in_the_data_and_against_the_model(photo
     assert not inspected(near_duplicates=False).faults
     for _ in ("with the training images at hand", "and without"):
         with pytest.raises(UserError, match=r"trained on 1 of the images to be scored: test/7/copy\.png"):
-            find_held_out(Path("model"), Namespace(data_dir=Path("d"), overrides=[]))
+            evaluate("model", "d")
         shutil.rmtree("d/train", ignore_errors=True)
     with pytest.raises(UserError, match=r"model\.pretrained trained on 1 of"):
         for number in range(20, 28):

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.cli.loose_images import find_images
+from mindreid.api.images import gather_images
+from mindreid.config.data import DataConfig
 from mindreid.data.faults import refuse_faults
 from mindreid.data.images import load_image
 from mindreid.data.loader import Loader, Lookahead
@@ -108,5 +109,6 @@ def test_loose_images_are_skipped_on_request():
     make_tree(Path("d"), "a.jpg", "b.jpg")
     Path("d/a.jpg").write_text("<html>")
     with pytest.raises(UserError, match=SKIP):
-        find_images([Path("d")])
-    assert find_images([Path("d")], skip_unreadable=True).paths.tolist() == [str(Path("d/b.jpg").absolute())]
+        gather_images("d", DataConfig())
+    (found,) = gather_images("d", DataConfig(skip_unreadable=True))
+    assert found.path == str(Path("d/b.jpg").absolute())

@@ -55,7 +55,7 @@ def files(model, tmp_path_factory):
     paths = {kind: folder / f"模型 v1.2.{kind.lower()}" for kind in ("checkpoint", "MINDIR", "ONNX")}
     model.save(paths["checkpoint"])
     for kind in ("MINDIR", "ONNX"):
-        writing.export_model(model, paths[kind], kind)
+        writing.write_export(model, paths[kind], kind)
     return paths
 
 
@@ -209,7 +209,7 @@ def test_a_wrong_export_leaves_the_old_file(model, files, tmp_path, monkeypatch)
     monkeypatch.setattr(writing, "deployed_cell", spoiled)
     shutil.copy(files["ONNX"], tmp_path / "a.onnx")
     with pytest.raises(RunError, match=r"In a batch of 2.*No file was written"):
-        writing.export_model(model, tmp_path / "a.onnx", "ONNX")
+        writing.write_export(model, tmp_path / "a.onnx", "ONNX")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [files["ONNX"].read_bytes()]
 
 

@@ -11,7 +11,7 @@ import pytest
 from mindreid import Embedder
 from mindreid.device.session import Device
 from mindreid.export.check import probe_images
-from mindreid.export.writing import export_model
+from mindreid.export.writing import write_export
 from mindreid.models.weights import arrays_of
 from mindreid.storage.model import SavedModel
 from mindreid.training.learner import make_encoder
@@ -35,7 +35,7 @@ def test_lite_gives_the_checkpoints_embeddings(graph_mode, tmp_path):
 
     config, images = tiny_config(), probe_images(8, 32, 16)
     model = SavedModel(arrays_of(make_encoder(config, Device("CPU")).get_parameters()), config, [], 0)
-    export_model(model, Path("fixed.onnx"), "ONNX", 8, "float32_nchw")
+    write_export(model, Path("fixed.onnx"), "ONNX", 8, "float32_nchw")
     np.save("images.npy", images.transpose(0, 3, 1, 2).astype(np.float32))
     run(python, "-I", Path(__file__).with_name("lite.py"), "fixed.onnx", "images.npy", "embeddings.npy")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mindreid.cli import importing
-from mindreid.cli.arguments import parse_arguments
+from mindreid.api import importing
+from mindreid.cli.parsing import parse_arguments
 from mindreid.config import load_config
 from mindreid.errors import UserError
 from mindreid.storage.model import load_model
@@ -55,7 +55,8 @@ def older_fastreid(monkeypatch):
 def run_import(config="", *words):
     Path("config.yaml").write_text(f"_BASE_: base.yml\n{config}")
     words = words or ("--source", "fastreid", "--source_config", "config.yaml")
-    importing.run(parse_arguments(["import", "model.pth", "--output_dir", "run", *words]))
+    arguments = parse_arguments(["import", "model.pth", "--output_dir", "run", *words])
+    arguments.run(arguments)
 
 
 @pytest.mark.parametrize("size", ["[96, 48]", "(96, 48)", "!!python/tuple [96, 48]"])

@@ -14,7 +14,7 @@ import pytest
 from mindreid.config import dump_config
 from mindreid.config.shipped import shipped_recipes
 from mindreid.data.pedestrians import draw_pedestrians
-from mindreid.export.writing import export_model
+from mindreid.export.writing import write_export
 from mindreid.storage.model import load_model
 from tests.manual.pages import PAGES, blocks_of
 from tests.support import REPO, run_python, succeeded, tiny_config
@@ -48,7 +48,7 @@ def stock(tmp_path_factory):
     succeeded(run_python("train.py", *words, cwd=folder))
     ms.set_context(mode=ms.GRAPH_MODE)
     for kind in ("MINDIR", "ONNX"):
-        export_model(load_model(folder / "runs/cows"), folder / f"cows.{kind.lower()}", kind)
+        write_export(load_model(folder / "runs/cows"), folder / f"cows.{kind.lower()}", kind)
     return folder
 
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import pytest
 
-from mindreid.cli.arguments import parse_arguments
+from mindreid.cli.parsing import parse_arguments
 from mindreid.config import load_config
 from mindreid.config.shipped import shipped_recipes
 from tests.manual.pages import BLOCK, CHINESE_README, PAGES, blocks_of

@@ -9,9 +9,10 @@ from mindreid.config import load_config
 from mindreid.config.shipped import shipped_recipes
 from mindreid.data.pedestrians import draw_in_two_modalities, draw_pedestrians
 from mindreid.device.session import start_device
-from mindreid.evaluation.scoring import evaluate
-from mindreid.export.writing import export_model
+from mindreid.evaluation.scoring import embed_split
+from mindreid.export.writing import write_export
 from mindreid.models.weights import arrays_of
+from mindreid.retrieval.scoring import score
 from mindreid.storage.model import SavedModel, load_model
 from mindreid.storage.scores import scores_json
 from mindreid.training import learner
@@ -75,7 +76,9 @@ def test_learns_compiles_once_a_phase_and_exports(name, data, tmp_path, monkeypa
         prepare_job(config, [data[config.model.modality_stems]], tmp_path / "run"),
     )
     untrained = SavedModel(arrays_of(first_encoder(job, device).get_parameters()), config, [], 0)
-    before = json.loads(scores_json(evaluate(Embedder(untrained), job.datasets[0], job.checks[0].eval_set)))
+    before = json.loads(
+        scores_json(score(embed_split(Embedder(untrained), job.datasets[0], job.checks[0].eval_set)))
+    )
     after = json.loads(scores_json(Trainer(job, device).fit()[0]))
     print(name, {key: (round(before[key], 3), round(after[key], 3)) for key in ("rank1", "mAP")})
 
@@ -84,4 +87,4 @@ def test_learns_compiles_once_a_phase_and_exports(name, data, tmp_path, monkeypa
     assert metrics(job.run.path)[-1]["skipped_steps"] == 0
     assert [len(step.compile_cache) for step in steps] == [1] * (1 + bool(config.finetune.freeze_epochs))
     for kind in ("MINDIR", "ONNX"):  # each is compared with the checkpoint at batches of 1, 2 and 7
-        assert export_model(load_model(job.run.path), tmp_path / f"model.{kind.lower()}", kind) < 1e-4
+        assert write_export(load_model(job.run.path), tmp_path / f"model.{kind.lower()}", kind) < 1e-4

@@ -2,15 +2,14 @@
 
 import csv
 import shutil
-from argparse import Namespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from mindreid.api.evaluation import prepare_evaluation
 from mindreid.data.images import load_image
 from mindreid.errors import UserError
-from mindreid.evaluation.held_out import find_held_out
 from mindreid.storage.model import SavedModel, load_model
 from mindreid.training.job import prepare_job
 from mindreid.training.resume import check_continues
@@ -29,7 +28,7 @@ def rows(run):
 
 
 def held_out(run, source, *words):
-    return find_held_out(run, Namespace(data_dir=source, overrides=words)).eval_set.dataset
+    return prepare_evaluation(run, source, overrides=words)[1].eval_set.dataset
 
 
 @pytest.mark.parametrize("name", CASES)

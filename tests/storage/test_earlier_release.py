@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from mindreid import Embedder
-from mindreid.export.writing import export_model
+from mindreid.export.writing import write_export
 from mindreid.storage.model import load_model
 from tests.support import REPO, assert_same_run, numbers_in, run_python, succeeded
 
@@ -75,7 +75,7 @@ def test_its_run_gives_a_report_and_the_same_scores_in_every_format(old, pedestr
     stored = numbers_in(old / "run/scores.json")
     assert f"{stored['mAP']:.2%}" in Path("report.html").read_text()
     for kind in ("MINDIR", "ONNX"):
-        export_model(load_model(old / "run"), path := Path(f"model.{kind.lower()}"), kind)
+        write_export(load_model(old / "run"), path := Path(f"model.{kind.lower()}"), kind)
         succeeded(run_python(old / "eval.py", "--checkpoint", path, "--data_dir", pedestrians, "--json", "s"))
         assert [numbers_in("s")[key] for key in ("rank1", "mAP")] == pytest.approx(
             [stored["rank1"], stored["mAP"]], abs=1e-4

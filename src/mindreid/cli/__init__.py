@@ -1,7 +1,6 @@
-"""Arguments in, messages and exit codes out."""
+"""The commands parse flags, call the API and print. This module turns errors into exit codes."""
 
 import errno
-import importlib
 import os
 import signal
 import sys
@@ -9,8 +8,8 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from mindreid.cli.arguments import outputs_of, parse_arguments
 from mindreid.cli.console import Console, flush_streams, show_error
+from mindreid.cli.parsing import outputs_of, parse_arguments
 from mindreid.device.ranks import launched_size
 from mindreid.errors import RunError, UserError, printable
 from mindreid.files import standard_stream
@@ -26,15 +25,14 @@ def _run(arguments: Namespace) -> int:
     is_taken = any(standard_stream(path) is sys.stdout for path in outputs)
     console = Console(sys.stderr if is_taken else sys.stdout)
     require_distinct(*outputs)
-    # Each command imports only what it needs, and only once its arguments parse.
-    code = importlib.import_module(f"mindreid.cli.{arguments.command}").run(arguments)
+    code = arguments.run(arguments)
     if console.fault and not code:
         raise RunError(f"The work is done, but its messages could not be printed: {console.fault}.")
     return code or 0
 
 
 def _exit_code_of(arguments: Namespace) -> int:
-    """Runs the command. A user's mistake is printed without a traceback."""
+    """A user's mistake is printed without a traceback."""
     try:
         return _run(arguments)
     except UserError as error:

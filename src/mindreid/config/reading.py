@@ -82,7 +82,9 @@ def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
     return values
 
 
-def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
+def parse_overrides(overrides: Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return {key: item for name, value in overrides.items() for key, item in _flatten(name, value).items()}
     values: dict[str, Any] = {}
     for override in overrides:
         key, equals, text = override.partition("=")
@@ -145,7 +147,7 @@ def make_config(values: Mapping[str, Any]) -> Config:
         raise UserError("\n".join(faults)) from None
 
 
-def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
+def load_config(path: Path, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Config:
     """Reads a recipe, by its path or a shipped one's name, then applies `key=value` overrides."""
     config = make_config(_read_recipe(find_recipe(path)) | parse_overrides(overrides))
     config.check_plugins()

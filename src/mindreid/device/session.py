@@ -102,14 +102,49 @@ def complete_setup() -> None:
         ms.set_context(jit_config={"jit_level": "O0"})
 
 
+def _has_run() -> bool:
+    context = _c_expression.DeviceContextManager.get_instance().get_device_context(chips.current_target())
+    return context is not None and bool(context.initialized())
+
+
+def _device_in_use() -> tuple[str, int] | None:
+    """The device is fixed once the program has chosen it, or has run anything on it."""
+    if _c_expression.DeviceManagerConf.get_instance().is_device_enable():
+        return chips.current_target(), ms.get_current_device().device_id
+    return (chips.current_target(), ms.get_context("device_id")) if _has_run() else None
+
+
+def _make_deterministic(target: str) -> None:
+    """MindSpore takes this once, before it runs anything, and keeps it for the whole process."""
+    if _c_expression.DeviceManagerConf.get_instance().is_deterministic_configured():
+        return
+    if _has_run():
+        raise UserError(
+            "train.deterministic=true must come before MindSpore runs anything. Start a new process."
+        )
+    ms.set_deterministic(True)
+    if target == "CPU":
+        # The thread split tunes itself, and moves last bits. On a card, one thread would select a runtime
+        # that copies the optimiser's state to the host and back in every step.
+        ms.device_context.cpu.op_tuning.threads_num(1)
+
+
 def start_device(config: Config, target: str | None = None, device_id: int | None = None) -> Device:
-    """Call once, before making any Tensor. msrun's scheduler does not return from it."""
+    """A later call stays on the device of the first. msrun's scheduler does not return from it."""
     _refuse_platform_ranks()
     _drop_platform_table()
-    target = _choose_target(target)
+    in_use = _device_in_use()
+    target = _choose_target(target or (in_use and in_use[0]))
     if config.device.layers == "lowered" and target != "CPU":
         raise UserError(f"device.layers=lowered is for CPU. On {target}, leave it at auto.")
-    ms.set_device(target, _choose_card(target, device_id))
+    card = _choose_card(target, device_id)
+    if in_use is None:
+        ms.set_device(target, card)
+    elif target != in_use[0] or device_id not in (None, in_use[1]):
+        raise UserError(
+            f"This process already runs on {in_use[0]} device {in_use[1]}, and MindSpore cannot change that. "
+            "Leave out device_target and device_id, or start a new process."
+        )
     ms.set_context(mode=ms.GRAPH_MODE)
     # Tracking the unused items of tuples takes quadratic time, and inlining drops them anyway.
     compile_config.ENABLE_DDE = 0
@@ -117,12 +152,9 @@ def start_device(config: Config, target: str | None = None, device_id: int | Non
         ms.set_context(jit_config={"jit_level": config.device.jit_level})
     complete_setup()
     if config.train.deterministic:
-        ms.set_deterministic(True)
-    if config.train.deterministic and target == "CPU":
-        # The thread split tunes itself, and moves last bits. On a card, one thread would select a runtime
-        # that copies the optimiser's state to the host and back in every step.
-        ms.device_context.cpu.op_tuning.threads_num(1)
+        _make_deterministic(target)
     if not under_msrun():
         return Device(target)
-    communication.init(_BACKENDS[target])
+    if not communication.GlobalComm.INITED:
+        communication.init(_BACKENDS[target])
     return Device(target, Ranks(communication.get_rank(), communication.get_group_size()))

@@ -19,7 +19,7 @@ from mindreid.doctor.network import SMALL, check_against_cpu, check_skipped_step
 from mindreid.doctor.pairs import PAIRS, Pair, compare_pair
 from mindreid.doctor.speed import settings_to_time, time_steps
 from mindreid.errors import RunError
-from mindreid.export.writing import export_model
+from mindreid.export.writing import write_export
 from mindreid.layers import FusedLayers
 from mindreid.losses import BatchHardTriplet, CrossEntropy
 from mindreid.models.weights import arrays_of
@@ -95,7 +95,7 @@ def check_export(device: Device) -> str:
     config = make_config(SMALL)
     weights = arrays_of(make_encoder(config, Device(device.target)).get_parameters())
     with tempfile.TemporaryDirectory() as folder:
-        distance = export_model(SavedModel(weights, config, [], 0), Path(folder, "model.mindir"))
+        distance = write_export(SavedModel(weights, config, [], 0), Path(folder, "model.mindir"))
     return f"MindIR within {distance:.0e} of the checkpoint"
 
 

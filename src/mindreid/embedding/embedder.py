@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -61,7 +62,8 @@ class Embedder:
     """
 
     def __init__(self, model: Model, config: Config | None = None, ranks: Ranks = ALONE) -> None:
-        self.card, self.ranks = model.card, ranks
+        self.model, self.card, self.ranks = model, model.card, ranks
+        self.path: Path | None = None  # the file that `load` read
         self.config, self.step = config or self.card.config, self.card.step
         size = self.card.config.data.image_size
         if isinstance(model, ExportedModel) and self.config.data.image_size != size:
@@ -72,7 +74,10 @@ class Embedder:
     @classmethod
     def load(cls, run_or_file: ModelPath) -> "Embedder":
         """Opens a run's folder, a checkpoint, a MindIR or an ONNX file."""
-        return cls(read_model(run_or_file)[1])
+        path, model = read_model(run_or_file)
+        embedder = cls(model)
+        embedder.path = path.absolute()
+        return embedder
 
     def load_weights(self, model: SavedModel) -> None:
         """Changes a checkpoint's embedder to another checkpoint of the same run, without compiling again."""
@@ -81,7 +86,7 @@ class Embedder:
         if not isinstance(self._graph, CheckpointGraph):
             raise UserError("An exported model cannot take other weights. Use the checkpoint.")
         self._graph.load_weights(model)
-        self.card, self.step = model.card, model.step
+        self.model, self.card, self.step, self.path = model, model.card, model.step, None
 
     def _embed(self, pixels: np.ndarray, others: list[np.ndarray], flip: bool) -> np.ndarray:
         vectors = self._graph(pixels, *others)
@@ -120,13 +125,13 @@ class Embedder:
 
 
 def open_embedder(
-    run_or_file: ModelPath,
+    model: Model | ModelPath,
     config: Config | None = None,
     device_target: str | None = None,
     device_id: int | None = None,
 ) -> Embedder:
     """Opens a model, and starts the device and the ranks where the file or the launch needs it."""
-    model = read_model(run_or_file)[1]
+    model = model if isinstance(model, Model) else read_model(model)[1]
     if is_onnx(model):
         if device_target not in (None, "CPU"):
             raise UserError(

@@ -33,7 +33,7 @@ class DataCheck:
             log.info("Note: %s", note)
 
 
-def _box_faults(samples: list[Sample], infos: dict[str, ImageInfo]) -> list[str]:
+def box_faults(samples: list[Sample], infos: dict[str, ImageInfo]) -> list[str]:
     faults = []
     for sample in samples:
         if sample.box and (image := infos.get(sample.path)):
@@ -138,7 +138,7 @@ def check_dataset(
         part = _without(part, {each for each in samples if each.path not in infos}, "as unreadable")
     else:
         faults += unreadable
-    faults += _box_faults(samples, infos)
+    faults += box_faults(samples, infos)
 
     leaks, conflicts = repeats(dataset, infos)
     if leaks and dataset.published:

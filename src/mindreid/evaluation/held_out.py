@@ -1,18 +1,20 @@
-"""A model and the images that it may be scored on, checked before MindSpore starts."""
+"""The images that a model may be scored on are found and checked before MindSpore starts."""
 
 import logging
-from argparse import Namespace
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from mindreid.config import Config, make_config, parse_overrides
+import numpy as np
+
+from mindreid.config import Config, make_config
+from mindreid.config.data import DataConfig
 from mindreid.data.formats import read_dataset
-from mindreid.data.leaks import seen_by_model, trained_names
+from mindreid.data.formats.records import DataSource
+from mindreid.data.leaks import Examined, seen_by_model, trained_names
 from mindreid.data.samples import Dataset
 from mindreid.data.splits import split_unseen
-from mindreid.embedding import Embedder, open_embedder, read_card
+from mindreid.embedding import Embedder
 from mindreid.errors import UserError, some_of
 from mindreid.evaluation.data_check import DataCheck, check_dataset
 from mindreid.evaluation.eval_set import EvalSet
@@ -39,7 +41,8 @@ SPLIT_KEYS = (
     "data.burst_seconds",
     "data.near_duplicates",
 )
-ALL_KEYS = SPLIT_KEYS + RESIZING_KEYS + RUNNING_KEYS
+EMBEDDING_KEYS = RESIZING_KEYS + RUNNING_KEYS
+ALL_KEYS = SPLIT_KEYS + EMBEDDING_KEYS
 
 
 def running_config(card: ModelCard, overrides: dict[str, Any], keys: Collection[str] = ALL_KEYS) -> Config:
@@ -55,60 +58,72 @@ def running_config(card: ModelCard, overrides: dict[str, Any], keys: Collection[
     return config
 
 
-def start_embedder(model: Path, config: Config, arguments: Namespace) -> Embedder:
-    return open_embedder(model, config, arguments.device_target, arguments.device_id)
+def find_leaks(
+    eval_set: EvalSet,
+    scored: Examined,
+    image_hashes: np.ndarray,
+    perceptual_hashes: np.ndarray,
+    data: DataConfig,
+) -> list[str]:
+    """This is the leak check. It returns the `scored` images that a model with these hashes trained on.
+
+    It goes by the images' bytes and looks, which outlast any renaming. Where the model's record has gaps,
+    the score gets a caveat.
+    """
+    if UNRECORDED_IMAGES in image_hashes:
+        eval_set.add_caveat(UNRECORDED_CAVEAT)
+    return seen_by_model(scored, image_hashes, perceptual_hashes, data)
 
 
-def _check_unseen(card: ModelCard, dataset: Dataset, config: Config, check: DataCheck) -> None:
-    """By the images' bytes and looks, which outlast any renaming."""
+def _check_unseen(card: ModelCard, check: DataCheck, data: DataConfig, is_published: bool) -> None:
     part = check.eval_set.dataset
-    gallery = [] if part.train_is_gallery else part.gallery
-    scored = replace(check.held_out, samples=part.query + gallery)
-    if seen := seen_by_model(scored, card.image_hashes, card.perceptual_hashes, config.data):
+    scored = replace(check.held_out, samples=part.query + ([] if part.train_is_gallery else part.gallery))
+    hashes = card.image_hashes if card.identities else np.append(card.image_hashes, UNRECORDED_IMAGES)
+    if seen := find_leaks(check.eval_set, scored, hashes, card.perceptual_hashes, data):
         finding = f"The model trained on {len(seen):,} of the images to be scored: {some_of(seen)}."
-        if not dataset.published:
+        if not is_published:
             raise UserError(
                 f"{finding}\nRemove them, or give the run's own split.csv as --data_dir. "
                 "If they only look alike, pass data.near_duplicates=false."
             )
         check.eval_set.add_caveat(finding)
-    if not card.identities or UNRECORDED_IMAGES in card.image_hashes:
-        check.eval_set.add_caveat(UNRECORDED_CAVEAT)
 
 
 @dataclass(frozen=True)
 class EvalJob:
-    model: Path
-    config: Config
+    """These are held-out images that have passed the leak check."""
+
+    data: DataConfig
     dataset: Dataset
     eval_set: EvalSet
 
-    def embed(self, arguments: Namespace, flip: bool = False) -> Features | None:
-        """On the device that `arguments` name. Rank 0 returns the features."""
-        embedder = start_embedder(self.model, self.config, arguments)
-        return embed_split(embedder, self.dataset, self.eval_set, embedder.ranks, flip)
+    def embed(self, embedder: Embedder, flip: bool = False, everywhere: bool = False) -> Features | None:
+        """Rank 0 returns the features, and with `everywhere` so does every rank."""
+        return embed_split(embedder, self.dataset, self.eval_set, embedder.ranks, flip, self.data, everywhere)
 
 
 def find_held_out(
-    model: Path, arguments: Namespace, protocol: str | None = None, for_tuning: bool = False
+    card: ModelCard,
+    source: DataSource,
+    overrides: dict[str, Any],
+    protocol: str | None = None,
+    for_tuning: bool = False,
 ) -> EvalJob:
-    """The test split where there is one. `for_tuning` prefers validation, and the model's own resizing."""
-    card, overrides = read_card(model), parse_overrides(arguments.overrides)
-    keys = SPLIT_KEYS + RUNNING_KEYS if for_tuning else ALL_KEYS
-    data = running_config(card, overrides, keys).data
+    """This takes the test split where there is one. `for_tuning` prefers the validation split."""
+    data = running_config(card, overrides).data
     card.require_withheld(overrides)
-    dataset = read_dataset(arguments.data_dir, data)
+    dataset = read_dataset(source, data)
     dataset = split_unseen(
         dataset, data, trained_names(dataset, card.identities_in(dataset.spellings()), card.image_hashes)
     )
     is_test = dataset.query and not (for_tuning and dataset.validation)
     defaults: dict[str, Any] = {"data.score_on": "test" if is_test else "validation"}
-    if protocol not in (None, "standard"):  # or the inspection could refuse the data by another protocol
+    if protocol not in (None, "standard"):  # or the data check could refuse the data by another protocol
         defaults["data.match_same_camera"] = True
     config = running_config(card, defaults | overrides)
     log.info("Data: %s.", dataset.describe())
     check = check_dataset(dataset, config.data, trained=False)
     check.require_usable()
-    _check_unseen(card, dataset, config, check)
+    _check_unseen(card, check, config.data, dataset.published)
     require_matches(Protocol(check.eval_set.split, protocol))
-    return EvalJob(model, config, dataset, check.eval_set)
+    return EvalJob(config.data, dataset, check.eval_set)

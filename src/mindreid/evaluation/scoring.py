@@ -1,4 +1,4 @@
-"""A model and a dataset in, scores out."""
+"""A model embeds images or a held-out split, and the features say where they came from."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,13 +14,8 @@ from mindreid.device.ranks import ALONE, Ranks
 from mindreid.embedding.embedder import Embedder, Modality
 from mindreid.errors import RunError
 from mindreid.evaluation.eval_set import EvalSet
-from mindreid.retrieval.choices import PLAIN, Method
 from mindreid.retrieval.features import Features, Origin, pool_tracklets
-from mindreid.retrieval.result import Evaluation
-from mindreid.retrieval.scoring import score
-from mindreid.storage.card import ModelCard
-
-__all__ = ["Evaluation", "embed_images", "embed_split", "evaluate", "origin_of"]
+from mindreid.storage.card import ModelCard, Threshold
 
 
 def origin_of(card: ModelCard, data: DataConfig, flip: bool = False) -> Origin:
@@ -28,8 +23,15 @@ def origin_of(card: ModelCard, data: DataConfig, flip: bool = False) -> Origin:
     return Origin(card.fingerprint, card.step, f"{height}x{width} {data.interpolation}", flip)
 
 
+def stored_threshold(card: ModelCard, origin: Origin, is_plain_cosine: bool = True) -> Threshold | None:
+    """A threshold holds only for plain cosines from the calibrated model, at its own resizing, unflipped."""
+    own = origin_of(card, card.config.data)
+    is_own = origin.model == own.model and origin.resizing in (None, own.resizing) and not origin.flip
+    return card.threshold if is_own and is_plain_cosine else None
+
+
 def embed_images(embedder: Embedder, crops: Sequence[Crop], modality: Modality, flip: bool) -> np.ndarray:
-    """With a progress bar, and into one array rather than a list that joining would double."""
+    """This shows a progress bar. It fills one array, since joining a list would double the memory."""
     vectors, done = np.empty((len(crops), embedder.dimensions), np.float32), 0
     with tqdm(desc="Embedding", total=len(crops), unit="image", leave=False, disable=None) as bar:
         for batch in embedder.batches(crops, modality, flip):
@@ -44,10 +46,19 @@ def embed_images(embedder: Embedder, crops: Sequence[Crop], modality: Modality, 
 
 
 def embed_split(
-    embedder: Embedder, dataset: Dataset, eval_set: EvalSet, ranks: Ranks = ALONE, flip: bool = False
+    embedder: Embedder,
+    dataset: Dataset,
+    eval_set: EvalSet,
+    ranks: Ranks = ALONE,
+    flip: bool = False,
+    data: DataConfig | None = None,
+    everywhere: bool = False,
 ) -> Features | None:
-    """Each rank embeds its share of the held-out images. Rank 0 returns them all."""
-    name, part = scored_part(dataset, embedder.config.data)[0], eval_set.dataset
+    """Each rank embeds its share of the held-out images. Rank 0 returns them all.
+
+    `data` chose the split, and is the embedder's own unless given. With `everywhere`, all ranks return.
+    """
+    name, part = scored_part(dataset, data or embedder.config.data)[0], eval_set.dataset
     samples, queries = part.query + part.gallery, len(part.query)
     own = samples[ranks.share(len(samples))]
     crops, modalities = part.crops(own), [sample.modality for sample in own]
@@ -59,22 +70,9 @@ def embed_split(
         with Exchange(ranks).failing_together():
             vectors = embed_images(embedder, crops, modalities, flip)
         vectors = Exchange(ranks).shares(vectors, len(samples))
-    if not ranks.leads:
+    if not (ranks.leads or everywhere):
         return None
     origin = origin_of(embedder.card, embedder.config.data, flip)
     gallery = vectors[queries:] if part.gallery else None
     features = Features(replace(eval_set.split, name=name), vectors[:queries], gallery, origin)
     return pool_tracklets(features, [each.sequence for each in samples]) if dataset.by_tracklet else features
-
-
-def evaluate(
-    embedder: Embedder,
-    dataset: Dataset,
-    eval_set: EvalSet,
-    ranks: Ranks = ALONE,
-    method: Method = PLAIN,
-    flip: bool = False,
-) -> Evaluation | None:
-    """Rank 0 returns the result."""
-    features = embed_split(embedder, dataset, eval_set, ranks, flip)
-    return None if features is None else score(features, method)

@@ -12,7 +12,7 @@ from mindreid.storage.model import SavedModel
 log = logging.getLogger(__name__)
 
 
-def export_model(
+def write_export(
     model: SavedModel,
     path: Path,
     file_format: FileFormat = "MINDIR",

@@ -10,7 +10,8 @@ from typing import Any
 
 from mindreid.embedding import read_card
 from mindreid.errors import UserError
-from mindreid.evaluation.scoring import origin_of
+from mindreid.evaluation.scoring import stored_threshold
+from mindreid.retrieval.features import Origin
 from mindreid.retrieval.result import Evaluation
 from mindreid.storage.card import ModelCard, Threshold
 from mindreid.storage.run_folder import RunFolder
@@ -26,12 +27,9 @@ class Run:
     scores: list[Evaluation] = field(default_factory=list)  # one for each dataset
 
     def threshold_for(self, scores: Evaluation) -> Threshold | None:
-        """It holds only for the plain cosines of the model that was calibrated, at its own resizing."""
-        if not self.card or scores.post_processing or scores.metric != "cosine":
-            return None
-        own = origin_of(self.card, self.card.config.data)
-        is_own = scores.model == own.model and scores.resizing in (None, own.resizing)
-        return self.card.threshold if is_own else None
+        is_plain = scores.metric == "cosine" and not scores.post_processing
+        origin = Origin(scores.model, scores.step, scores.resizing)
+        return stored_threshold(self.card, origin, is_plain) if self.card else None
 
 
 def _log(path: Path) -> list[dict[str, Any]]:

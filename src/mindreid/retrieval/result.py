@@ -72,6 +72,26 @@ class Evaluation:
     examples: dict[str, list[Example]] | None = None
     other_protocols: dict[str, Scores] = field(default_factory=dict)
 
+    @property
+    def rank1(self) -> float:
+        return self.scores.rank1
+
+    @property
+    def rank5(self) -> float:
+        return self.scores.rank5
+
+    @property
+    def rank10(self) -> float:
+        return self.scores.rank10
+
+    @property
+    def mAP(self) -> float:
+        return self.scores.mAP
+
+    @property
+    def mINP(self) -> float:
+        return self.scores.mINP
+
     def __str__(self) -> str:
         scores = self.scores
         source = f"The {self.split} split" if self.split else "Saved features"

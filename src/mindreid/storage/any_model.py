@@ -26,6 +26,12 @@ def read_card(run_or_file: ModelPath) -> ModelCard:
     return read_model(run_or_file)[1].card
 
 
+def with_threshold(model: Model, threshold: Threshold) -> Model:
+    if isinstance(model, SavedModel):
+        return replace(model, threshold=threshold)
+    return replace(model, card=replace(model.card, threshold=threshold))
+
+
 def store_threshold(run_or_file: ModelPath, threshold: Threshold, fingerprint: str | None = None) -> Path:
     """Rewrites the model's file with `threshold` in it, and returns its path.
 
@@ -36,10 +42,9 @@ def store_threshold(run_or_file: ModelPath, threshold: Threshold, fingerprint: s
         raise UserError(
             f"{run_or_file} has other weights now, so the threshold was not stored. Calibrate again."
         )
+    model = with_threshold(model, threshold)
     if isinstance(model, SavedModel):
-        replace(model, threshold=threshold).save(path)
+        model.save(path)
     else:
-        ExportedModel(path, replace(model.card, threshold=threshold), model.signature).write(
-            path.read_bytes()
-        )
+        model.write(path.read_bytes())
     return path

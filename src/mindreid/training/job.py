@@ -11,15 +11,16 @@ import numpy as np
 from mindreid.config import Config, load_config
 from mindreid.config.data import DataConfig
 from mindreid.data.faults import refuse_faults
+from mindreid.data.formats.records import DataSource
 from mindreid.data.hashing import as_keys
-from mindreid.data.leaks import leaks_between, seen_by_model
+from mindreid.data.leaks import leaks_between
 from mindreid.data.sampler import check_sampler, steps_per_epoch
 from mindreid.data.samples import Dataset, identities_of
 from mindreid.data.splits import class_names, label_shared_names
 from mindreid.errors import UserError, some_of
 from mindreid.evaluation.data_check import DataCheck, check_dataset
 from mindreid.evaluation.eval_set import EvalSet
-from mindreid.storage.card import UNRECORDED_CAVEAT, UNRECORDED_IMAGES
+from mindreid.evaluation.held_out import find_leaks
 from mindreid.storage.run_folder import RunFolder
 from mindreid.training.parent import Parent, SeenImages, find_parent
 from mindreid.training.resume import check_continues, read_datasets
@@ -95,9 +96,7 @@ class Job:
             ~np.isin(as_keys(self.parent.perceptual_hashes), as_keys(own.perceptual_hashes))
         ]
         for check in self.checks:
-            if UNRECORDED_IMAGES in image_hashes:
-                check.eval_set.add_caveat(UNRECORDED_CAVEAT)
-            if seen := seen_by_model(check.held_out, image_hashes, hashes, self.config.data):
+            if seen := find_leaks(check.eval_set, check.held_out, image_hashes, hashes, self.config.data):
                 who, mend = "model.pretrained", "Give that run's split.csv as --data_dir"
                 if not self.parent.file:
                     who, mend = "This run", "Put back the images that it held out"
@@ -190,7 +189,7 @@ def _check_identities(job: Job, ranks: int) -> None:
         )
 
 
-def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks: int = 1) -> Job:
+def prepare_job(config: Config, sources: Sequence[DataSource], output_dir: Path, ranks: int = 1) -> Job:
     run = RunFolder(output_dir)
     parent = find_parent(config, run)
     config = parent.fill(config, run.kept_settings())
@@ -200,7 +199,7 @@ def prepare_job(config: Config, sources: Sequence[Path], output_dir: Path, ranks
     elif run.config.exists():
         config = keep_stored_schedule(config, load_config(run.config))
     _check_shares(config, ranks)
-    if len({source.resolve() for source in sources}) < len(sources):
+    if len({each.resolve() if isinstance(each, Path) else each for each in sources}) < len(sources):
         raise UserError("The same --data_dir is given twice.")
     datasets, changes = read_datasets(run, sources, config.data)
     datasets = [

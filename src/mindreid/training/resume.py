@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 
 from mindreid.config import Config
 from mindreid.config.data import DataConfig
 from mindreid.data.formats import read_dataset
+from mindreid.data.formats.records import DataSource
 from mindreid.data.sampler import steps_per_epoch
 from mindreid.data.samples import Dataset
 from mindreid.data.splits import split_dataset
@@ -50,7 +50,7 @@ _MEND = "Use another --output_dir, or repeat that run's command to continue it."
 
 
 def read_datasets(
-    run: RunFolder, sources: Sequence[Path], data: DataConfig
+    run: RunFolder, sources: Sequence[DataSource], data: DataConfig
 ) -> tuple[list[Dataset], list[str]]:
     """Split as this run has them, or anew. Also how they have changed since the run began."""
     datasets, changes = [], []

@@ -9,6 +9,7 @@ from pathlib import Path
 from mindreid.config.data import DataConfig
 from mindreid.data.faults import SKIP_MEND
 from mindreid.data.formats import read_dataset
+from mindreid.data.formats.records import DataSource
 from mindreid.data.samples import Dataset, Sample, identities_of
 from mindreid.data.splits import split_dataset
 from mindreid.errors import UserError, some_of
@@ -59,7 +60,9 @@ def _read_otherwise(stored: Dataset, now: Dataset) -> Callable[[Sample, Sample],
     )
 
 
-def _changes(stored: Dataset, now: Dataset, source: Path, data: DataConfig, is_earlier: bool) -> list[str]:
+def _changes(
+    stored: Dataset, now: Dataset, source: DataSource, data: DataConfig, is_earlier: bool
+) -> list[str]:
     before, after = _by_path(stored), _by_path(now)
     missing, added = before.keys() - after.keys(), after.keys() - before.keys()
     vanished = {path for path in missing if not (now.root / path).exists()}
@@ -73,7 +76,9 @@ def _changes(stored: Dataset, now: Dataset, source: Path, data: DataConfig, is_e
         missing -= {
             path for path in missing & unlabelled if is_unknown(canonical(before[path][0][0].identity))
         }
-        if source.is_dir():  # a file that is still there is junk that today's reader leaves out
+        if (
+            isinstance(source, Path) and source.is_dir()
+        ):  # a file that is still there is junk that today's reader leaves out
             missing &= vanished
         if data.train_on_all:  # which dropped a person numbered 0
             added = {path for path in added if after[path][0][0].identity.strip("0")}
@@ -109,7 +114,7 @@ def _earlier_caveats(stored: Dataset) -> Iterator[str]:
 
 
 def resumed_dataset(
-    path: Path, source: Path, data: DataConfig, is_earlier: bool
+    path: Path, source: DataSource, data: DataConfig, is_earlier: bool
 ) -> tuple[Dataset, list[str]]:
     """The split stored at `path`, and how `source` has changed since. `is_earlier` is for a run of 0.2."""
     changes: list[str] = []
@@ -118,7 +123,7 @@ def resumed_dataset(
         if is_earlier and now.faults:
             raise UserError(now.faults[0])
     except UserError as error:
-        if not (is_earlier and source.exists()):
+        if not (is_earlier and isinstance(source, Path) and source.exists()):
             raise
         log.info("A new run would refuse this data, but this one has its split already: %s", error)
         stored = read_split(path, Dataset(source if source.is_dir() else source.parent, []))

@@ -9,6 +9,7 @@ from mindreid.data.formats.benchmarks import read_benchmark
 from mindreid.data.formats.columns import plain
 from mindreid.data.formats.folders import read_folders
 from mindreid.data.formats.manifest import read_manifest
+from mindreid.data.formats.records import DataSource, Records
 from mindreid.data.samples import Dataset
 from mindreid.errors import UserError
 
@@ -38,8 +39,8 @@ def _read(source: Path, data: DataConfig) -> Dataset:
     return read_folders(source, data)
 
 
-def read_dataset(source: Path, data: DataConfig) -> Dataset:
-    dataset = _read(source, data)
+def read_dataset(source: DataSource, data: DataConfig) -> Dataset:
+    dataset = read_manifest(source, data) if isinstance(source, Records) else _read(source, data)
     if dataset.unlabelled:
         log.info("Unlabelled images, which are neither trained on nor scored: %d.", len(dataset.unlabelled))
     return dataset

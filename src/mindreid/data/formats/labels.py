@@ -29,6 +29,8 @@ MODALITY_WORDS = {
     "thermal": "infrared",
 }
 
+NEEDS_IDENTITIES = "Give them identities."
+
 Splits = dict[str, list[Sample]]
 
 
@@ -92,7 +94,7 @@ def assemble(root: Path, splits: Splits, faults: list[str], respelt: dict[str, s
             "Add it, or call the other one 'test' to match its images against each other."
         )
     if unlabelled and not any(splits.values()):
-        faults.append(f"All {len(unlabelled):,} images are unlabelled. Give them identities.")
+        faults.append(f"All {len(unlabelled):,} images are unlabelled. {NEEDS_IDENTITIES}")
     return Dataset(
         root,
         train,

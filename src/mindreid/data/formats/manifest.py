@@ -20,6 +20,7 @@ from mindreid.data.formats.coco import coco_table
 from mindreid.data.formats.columns import FIELDS, Columns, find_columns, plain
 from mindreid.data.formats.file_names import add_pattern, add_usual_names
 from mindreid.data.formats.labels import MODALITY_WORDS, SPLITS, Splits, assemble, respell
+from mindreid.data.formats.records import DataSource, Records
 from mindreid.data.formats.tables import MOST_BYTES, Table, csv_table, workbook_table
 from mindreid.data.formats.tree import DiskSpelling, without_excluded
 from mindreid.data.formats.wildlife import as_wildlife, is_wildlife
@@ -156,12 +157,15 @@ def _describe(columns: Columns, header: list[str], path: Path) -> None:
         log.info("Columns of %s that are not used: %s.", path.name, some_of(columns.unused, 8))
 
 
-def read_manifest(path: Path, data: DataConfig | None = None) -> Dataset:
+def read_manifest(source: DataSource, data: DataConfig | None = None) -> Dataset:
     """Relative paths start at the manifest's folder."""
     data = data or DataConfig()
+    path = source.root / str(source) if isinstance(source, Records) else source
     try:
-        table, is_exact = _table(path, data.encoding)
-        columns = find_columns(table.header, str(path))
+        table, is_exact = (
+            (source.table(), False) if isinstance(source, Records) else _table(path, data.encoding)
+        )
+        columns = find_columns(table.header, str(source))
         is_dated = is_wildlife(table.header) and "sequence" not in columns.places and "date" in table.header
         if is_dated:
             unused = [name for name in columns.unused if name != "date"]
@@ -172,7 +176,7 @@ def read_manifest(path: Path, data: DataConfig | None = None) -> Dataset:
     except csv.Error as error:
         raise UserError(f"{path} is not a readable table: {error}. Look for a stray quote.") from None
     if not (splits or faults):
-        raise UserError(f"{path} has no rows below its header.")
+        raise UserError(f"{source} has no rows below its header.")
     splits = without_excluded(splits, data)
     if data.pattern and not is_exact:
         faults += add_pattern(splits, data.pattern, set(FIELDS) - columns.places.keys())
@@ -197,7 +201,7 @@ def read_manifest(path: Path, data: DataConfig | None = None) -> Dataset:
     dataset = assemble(path.parent, splits, faults, respelt)
     if columns.box and not columns.box.order and look_like_corners(path.parent, chain(*splits.values())):
         raise UserError(
-            f"As x, y, w, h, the boxes in {path} pass the edges of their images, but as corners they "
+            f"As x, y, w, h, the boxes in {source} pass the edges of their images, but as corners they "
             "would fit. Name the column bbox_xyxy if they are corners, or bbox_xywh if not."
         )
     return replace(dataset, caveats=_stored_caveats(dataset) if is_exact else caveats)

@@ -1,0 +1,240 @@
+"""`mindreid.embed` makes a gallery's features, and `mindreid.search` finds the nearest images in it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from json import dumps
+from pathlib import Path
+from typing import Any
+from zipfile import is_zipfile
+
+import numpy as np
+
+from mindreid.api.arguments import DataLike, Overrides, PathLike, as_output, as_path, is_path
+from mindreid.api.evaluation import prepare_evaluation
+from mindreid.api.images import ImagesLike, gather_images, labels_of
+from mindreid.api.limits import COSINE, TOP
+from mindreid.api.model import ModelLike, OpenModel, open_model
+from mindreid.api.ranks import on_rank_0
+from mindreid.errors import UserError
+from mindreid.evaluation.scoring import stored_threshold
+from mindreid.outputs import SEARCH_JSON, require_distinct
+from mindreid.reporting.sheet import SHEET, check_sheet, write_sheet
+from mindreid.retrieval import neighbours
+from mindreid.retrieval.features import Origin, Side
+from mindreid.retrieval.labels import Labels
+from mindreid.storage.features import (
+    FEATURES,
+    claim_features,
+    read_gallery,
+    read_origin,
+    write_features,
+    write_gallery,
+)
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """`vectors` has a row for each of `labels`. For a held-out split, the queries come first."""
+
+    vectors: np.ndarray = field(repr=False)
+    labels: Labels = field(repr=False)
+    origin: Origin
+    split: str | None = None  # its name, if they are a dataset's held-out images
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    rank: int
+    similarity: float
+    match: bool | None  # None without a threshold
+    path: str = ""
+    identity: str = ""
+    camera: str = ""
+    box: list[int] | None = None
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    path: str
+    matches: list[Neighbour]
+    above_threshold: int | None  # in the whole gallery
+    identity: str = ""
+    camera: str = ""
+    box: list[int] | None = None
+
+
+@dataclass(frozen=True)
+class SearchResults:
+    """It has a `QueryResult` for each query, and can be indexed and looped over."""
+
+    queries: list[QueryResult]
+    threshold: float | None
+    explanation: str  # what a match means
+    model: str | None  # its fingerprint
+
+    def __len__(self) -> int:
+        return len(self.queries)
+
+    def __iter__(self) -> Iterator[QueryResult]:
+        return iter(self.queries)
+
+    def __getitem__(self, index: int) -> QueryResult:
+        return self.queries[index]
+
+
+def _embed_images(
+    opened: OpenModel, images: ImagesLike, output: Path | None, modality: str | None, flip: bool
+) -> Embeddings:
+    samples = gather_images(images, opened.config.data)
+    opened.require_modality(samples, modality, "--modality")
+    if output:
+        claim_features(output, len(samples))
+    result = Embeddings(opened.embed(samples, modality, flip), labels_of(samples), opened.origin(flip))
+    if output:
+        side = Side(result.vectors, result.labels)
+        on_rank_0(opened.embedder.ranks, lambda: write_gallery(output, side, result.origin))
+    return result
+
+
+def embed(
+    model: ModelLike,
+    images: ImagesLike = None,
+    output: PathLike | None = None,
+    *,
+    data_dir: DataLike = None,
+    flip: bool = False,
+    modality: str | None = None,
+    overrides: Overrides = None,
+    device_target: str | None = None,
+    device_id: int | None = None,
+) -> Embeddings:
+    """This embeds any `images` for `search`, or the held-out split of `data_dir` for `evaluate_features`.
+
+    `output` names an .npz file that also gets the features.
+    """
+    if (images is None) == (data_dir is None):
+        raise UserError("Give either images or data_dir.")
+    FEATURES.claim(path := as_output(output))
+    if images is not None:
+        opened = open_model(model, overrides, device_target, device_id)
+        return _embed_images(opened, images, path, modality, flip)
+    if modality:
+        raise UserError("--modality is for --images. A dataset gives each image's own.")
+    opened, job = prepare_evaluation(model, data_dir, None, overrides, None, device_target, device_id)
+    if path:
+        claim_features(path, len(job.eval_set.query) + len(job.eval_set.split.gallery or ()))
+    features = job.embed(opened.embedder, flip, everywhere=True)
+    assert features is not None
+    if path:
+        on_rank_0(opened.embedder.ranks, lambda: write_features(path, features))
+    split = features.split
+    labels = split.query if split.gallery is None else split.query + split.gallery
+    vectors = features.query if features.gallery is None else np.vstack([features.query, features.gallery])
+    return Embeddings(vectors, labels, features.origin, split.name)
+
+
+def _require_same_model(name: object, saved: Origin, own: Origin) -> None:
+    fix = "Embed the gallery again with `mindreid embed`"
+    if saved.model is None:
+        raise UserError(f"{name} does not say which model made it, so it may be another model's. {fix}.")
+    if saved.model != own.model:
+        raise UserError(
+            f"{name} is from another model ({saved.model[:8]}, at step {saved.step}) than --checkpoint "
+            f"({str(own.model)[:8]}, at step {own.step}), so their features cannot be compared. {fix}."
+        )
+    if saved.resizing != own.resizing:
+        raise UserError(
+            f"{name} is from images resized to {saved.resizing}, and the queries would be {own.resizing}. "
+            f"{fix}, or set data.image_size and data.interpolation to match."
+        )
+    if own.flip and not saved.flip:
+        raise UserError(f"{name} was embedded without --flip. Leave it out, or embed again with it.")
+
+
+def _embedded_gallery(gallery: Any, own: Origin) -> Embeddings | None:
+    """This returns None for a gallery of images, which have still to be embedded."""
+    if isinstance(gallery, Embeddings):
+        _require_same_model("The gallery", gallery.origin, own)
+        return gallery
+    if not is_path(gallery):
+        return None
+    path = as_path(gallery)
+    if path.suffix != ".npz" and not (path.suffix.lower() != ".xlsx" and path.is_file() and is_zipfile(path)):
+        return None
+    _require_same_model(path, saved := read_origin(path), own)
+    return Embeddings(*read_gallery(path), saved)
+
+
+def _threshold(given: float | None, opened: OpenModel, flip: bool, images: int) -> tuple[float | None, str]:
+    """This returns the threshold, and a line that explains it."""
+    if given is not None:
+        return float(given), f"A match is a similarity of at least {given:g}."
+    if opened.card.threshold is None:
+        return None, "The model has no threshold to mark matches by. `mindreid calibrate` finds one."
+    if not (stored := stored_threshold(opened.card, opened.origin(flip))):
+        return None, "The model's threshold does not hold with flipping or other resizing. Pass --threshold."
+    similarity, rate = stored.similarity, stored.false_match_rate
+    return similarity, (
+        f"A match is a similarity of at least {similarity:.4f}. At its false-match rate of {rate:g}, "
+        f"expect {float(f'{rate * images:.2g}'):g} false matches a query among these {images:,} images."
+    )
+
+
+def _typed(rows: Sequence[dict[str, Any]]) -> list[QueryResult]:
+    results = [QueryResult(**row) for row in rows]
+    return [
+        replace(result, matches=[Neighbour(**each) for each in row["matches"]])
+        for result, row in zip(results, rows, strict=True)
+    ]
+
+
+def search(
+    model: ModelLike,
+    query: ImagesLike,
+    gallery: ImagesLike | Embeddings,
+    *,
+    top: int = 10,
+    threshold: float | None = None,
+    flip: bool = False,
+    modality: str | None = None,
+    gallery_modality: str | None = None,
+    overrides: Overrides = None,
+    json: PathLike | None = None,
+    picture: PathLike | None = None,
+    device_target: str | None = None,
+    device_id: int | None = None,
+) -> SearchResults:
+    """This finds the `top` nearest gallery images to each query image.
+
+    `gallery` is any images, or what `embed` returned or saved. `threshold` replaces the model's own. `json`
+    and `picture` name files that also get the results.
+    """
+    TOP.require("top", top)
+    if threshold is not None:
+        COSINE.require("threshold", threshold)
+    json_path, picture_path = as_output(json), as_output(picture)
+    require_distinct(json_path, picture_path)
+    SEARCH_JSON.claim(json_path)
+    SHEET.claim(picture_path)
+    opened = open_model(model, overrides, device_target, device_id)
+    queries = gather_images(query, opened.config.data)
+    opened.require_modality(queries, modality, "--modality")
+    if embedded := _embedded_gallery(gallery, opened.origin(flip)):
+        labels, flip = embedded.labels, embedded.origin.flip
+    else:
+        samples = gather_images(gallery, opened.config.data)
+        opened.require_modality(samples, gallery_modality, "--gallery_modality")
+        labels = labels_of(samples)
+    if picture_path:
+        check_sheet(picture_path, len(queries), min(top, len(labels)))
+
+    vectors = embedded.vectors if embedded else opened.embed(samples, gallery_modality, flip)
+    asked = Side(opened.embed(queries, modality, flip), labels_of(queries))
+    threshold, explanation = _threshold(threshold, opened, flip, len(labels))
+    rows = neighbours.search(asked, Side(vectors, labels), top, threshold)
+    if json_path:
+        found = {"model": opened.card.fingerprint, "threshold": threshold, "queries": rows}
+        SEARCH_JSON.write_text(json_path, dumps(found, indent=2) + "\n")
+    if picture_path:
+        write_sheet(picture_path, rows)
+    return SearchResults(_typed(rows), threshold, explanation, opened.card.fingerprint)
