@@ -41,7 +41,13 @@ def stock_step(config: Config, device: Device) -> Callable[[Batch], object]:
     optimizer = kind(network.trainable_params(), 1e-3, weight_decay=config.optimizer.weight_decay)
     step = nn.TrainOneStepWithLossScaleCell(network, optimizer, nn.DynamicLossScaleUpdateCell(2**16, 2, 1000))
     step.set_train()
-    return lambda batch: step(*(Tensor.from_numpy(array) for array in batch if array is not None))
+    return lambda batch: step(
+        *(
+            Tensor.from_numpy(array)
+            for array in (batch.images, batch.labels, batch.draws)
+            if array is not None
+        )
+    )
 
 
 def our_step(config: Config, device: Device) -> Callable[[Batch], object]:

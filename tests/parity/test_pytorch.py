@@ -46,7 +46,7 @@ def run_pytorch(folder, job, batches, classifier):
     model = job.config.model
     case = {"backbone": model.backbone, "last_stride": model.last_stride, "weights": str(job.parent.file)}
     (folder / "case.json").write_text(json.dumps(case | {"lr": LR, "weight_decay": WEIGHT_DECAY}))
-    images, labels = (np.stack([batch[field] for batch in batches]) for field in range(2))
+    images, labels = (np.stack([getattr(batch, name) for batch in batches]) for name in ("images", "labels"))
     np.savez(folder / "inputs.npz", images=images, labels=labels, classifier=classifier)
     run_torch("-m", "tests.parity.torch_side", folder)
     return np.load(folder / "torch.npz")

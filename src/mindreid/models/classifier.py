@@ -57,16 +57,18 @@ class Classifier(nn.Cell):
 class ClassifyingNetwork(nn.Cell):
     """Images to the features that are compared with each other, and the logits."""
 
-    def __init__(self, encoder: Encoder, classifier: Classifier, config: Config) -> None:
+    def __init__(self, encoder: Encoder, classifier: Classifier | None, config: Config) -> None:
         super().__init__(auto_prefix=False)
         self.encoder, self.classifier = encoder, classifier
         self.chosen, self.is_branched = int(config.loss.features == "after"), config.model.parts == "mgn"
-        classifier.update_parameters_name("classifier.")
+        self.batch_fields = ("draws",) if config.model.draws_per_image else ()  # its inputs after the images
+        if classifier is not None:
+            classifier.update_parameters_name("classifier.")
 
-    def construct(self, images: Tensor, *others: Tensor) -> tuple[Sequence[Tensor], list[Tensor]]:
+    def construct(self, images: Tensor, *others: Tensor) -> tuple[Sequence[Tensor], list[Tensor] | None]:
         features = self.encoder(images, *others)
         compared: Sequence[Tensor] = (features[self.chosen],)
         if self.is_branched:  # each branch's whole, and each branch's stripes together
             parts = ops.Split(1, 8)(compared[0])
             compared = (parts[0], parts[1], parts[2], ops.cat(parts[3:5], 1), ops.cat(parts[5:], 1))
-        return compared, self.classifier(features[1])
+        return compared, None if self.classifier is None else self.classifier(features[1])

@@ -65,6 +65,7 @@ class Health:
         self._allowance = 200 * config.model.classifier_std  # large first weights start the loss above chance
         # The triplet loss of features that are all equal.
         self._margin = math.log(2) if config.loss.triplet_margin is None else config.loss.triplet_margin
+        self._classifies = bool(config.loss.identity_weight or config.loss.focal_weight)
         self._judged_step = 0
 
     def _medians(self, term: str, steps: int, distance_from: float | None = None) -> np.ndarray:
@@ -81,6 +82,8 @@ class Health:
             "identity_loss": 3 * self._chance + 5 + self._allowance,
             "loss": 10 * _value(self._records[0], "loss") + 10,
         }
+        if not self._classifies:
+            del bounds["identity_loss"]
         for term, bound in bounds.items():
             if ((medians := self._medians(term, steps)) > bound).all():
                 return f"diverged: {term} has risen to {medians[-1]:.4g}, and stays above {bound:.3g}"
@@ -122,7 +125,7 @@ class Health:
         patience = max(_PATIENCE, 3 * config.train.log_every)  # one odd batch must not end a run
         found = self._divergence(_FEWEST_STEPS if is_last else patience)
 
-        classifies, is_complete = config.loss.identity_weight or config.loss.focal_weight, step == scheduled
+        classifies, is_complete = self._classifies, step == scheduled
         steps = max(_PATIENCE_AT_END if is_complete else patience, _FEWEST_EPOCHS * epoch)
         if not (classifies or is_complete):
             steps = max(steps, scheduled // 2)  # triplets alone pass through the margin on their way down

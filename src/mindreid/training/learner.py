@@ -1,7 +1,8 @@
-"""Builds the model and its step from a recipe, and moves their state in and out."""
+"""The learner builds the model and its step from a recipe, and moves their state in and out."""
 
 import logging
 import math
+import re
 from collections.abc import Sequence
 from functools import cached_property, partial
 
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _WEIGHTS_STREAM = 2
 _CLASSIFIER = "classifier.weight"
+_UNUSED_STATE = re.compile(r"(\w+\.)?classifier\.weight|group\d+\.\w+")
 
 StepResult = tuple[Sequence[Tensor], Tensor, Tensor]  # the losses, the overflow flag and the loss scale
 
@@ -64,12 +66,8 @@ def make_encoder(config: Config, device: Device) -> Encoder:
     return Encoder(config, layers, device.ranks if parallel.global_neck_statistics else ALONE)
 
 
-def _tensors(batch: Batch) -> list[Tensor]:
-    return [Tensor.from_numpy(array) for array in batch if array is not None]
-
-
 def _statistics(encoder: Encoder) -> list[Parameter]:
-    """Those that the encoder's current mode writes."""
+    """Returns the statistics that the encoder's current mode writes."""
     norms = [cell for _, cell in encoder.cells_and_names() if isinstance(cell, Norm) and cell.training]
     return [moving for norm in norms for moving in (norm.moving_mean, norm.moving_variance)]
 
@@ -82,20 +80,27 @@ class Learner:
     ) -> None:
         self.encoder, self._config, self._device = encoder, config, device
         finetune, train = config.finetune, config.train
-        self.is_sharded = config.parallel.shard_classifier
-        self.classes = (device.ranks if self.is_sharded else ALONE).share(classes)
         for cell in frozen_cells(encoder, finetune):
             for parameter in cell.get_parameters():
                 parameter.requires_grad = False
         self.objective = make_objective(encoder, config, classes, device.ranks)
+        self._classifies = self.objective.network.classifier is not None
+        self.is_sharded = config.parallel.shard_classifier and self._classifies
+        self.classes = (device.ranks if self.is_sharded else ALONE).share(classes)
         self._early, self._late = make_groups(self.objective.trainable_params(), config)
+        if not (self._early or self._late):
+            raise UserError(
+                "The model has no head, and all of its backbone is frozen. Lower finetune.freeze_stages."
+            )
         self._rates, self._clock = rates, Clock(rates)
         self.loss_scale = LossScale(1, dynamic=False)
         if activation_type(config, device) == ms.float16:
             self.loss_scale = LossScale(train.loss_scale, train.dynamic_loss_scale)
         live = list(encoder.get_parameters())
         self._average = WeightAverage(live, finetune.average) if finetune.average else None
-        self._frozen_steps = round(finetune.freeze_epochs * len(rates) / train.epochs) if self._late else 0
+        self._frozen_steps = 0  # with no head to train first, the backbone does not wait
+        if self._early and self._late:
+            self._frozen_steps = round(finetune.freeze_epochs * len(rates) / train.epochs)
         self._is_frozen, self._has_stepped = self._frozen_steps > 0, False
 
         saved = live if self._average is None else self._average.averages
@@ -127,7 +132,7 @@ class Learner:
 
     @cached_property
     def step(self) -> LossScaleStep:
-        """The current phase's: the backbone is frozen, or it is not."""
+        """The step belongs to the current phase, in which the backbone is frozen, or it is not."""
         flat, finetune = self._flat, self._config.finetune
         optimizer = Optimizer(self._early + ([] if self._is_frozen else self._late), self._clock)
         set_modes(self.encoder, finetune, self._is_frozen)
@@ -166,14 +171,18 @@ class Learner:
                 vars(self).pop(stale, None)
         return is_due
 
+    def _inputs(self, batch: Batch) -> list[Tensor]:
+        """Only the fields that the objective uses are sent to the device."""
+        return [Tensor.from_numpy(getattr(batch, name)) for name in self.objective.batch_fields]
+
     def compile(self, number: int, batch: Batch) -> None:
         self._thaw_if_due(number)
-        self._run_step.compile(*_tensors(batch))
+        self._run_step.compile(*self._inputs(batch))
 
     def take_step(self, number: int, batch: Batch) -> StepResult:
         if self._thaw_if_due(number):
             log.info("The backbone thaws at step %d. Compiling its step...", number)
-        result: StepResult = self._run_step.compile_and_run(*_tensors(batch))
+        result: StepResult = self._run_step.compile_and_run(*self._inputs(batch))
         if self._average is not None:
             self._run_average.compile_and_run(self._average.share_at(number))
         if self._flat and not self._has_stepped:
@@ -183,9 +192,11 @@ class Learner:
         return result
 
     def metrics(self, number: int, result: StepResult) -> dict[str, float | None]:
-        """Reads the result of step `number` from the device. A loss that is not finite becomes None."""
+        """Reads the result of step `number` from the device. A loss that is absent or not finite is None."""
         losses, overflow, scale = result
         values = dict(zip(self.objective.terms, (float(loss.asnumpy()) for loss in losses), strict=True))
+        if not self._classifies:
+            values["identity_loss"] = math.nan
         skipped = int(self.loss_scale.skipped_steps.asnumpy())
         earlier_updates = number - 1 - skipped + int(overflow.asnumpy())  # a skipped step holds the schedule
         return {
@@ -205,7 +216,7 @@ class Learner:
         return {name: parameter.asnumpy() for name, parameter in self._saved.items()}
 
     def state(self, sharded: bool) -> Arrays:
-        """The part that this rank alone holds, or the part that all ranks share."""
+        """Returns the part that this rank alone holds, or the part that all ranks share."""
         return arrays_of(parameter for parameter in self._state if self._is_shard(parameter.name) == sharded)
 
     def restore(self, weights: Arrays, state: Arrays) -> None:
@@ -214,6 +225,11 @@ class Learner:
         stored_scale = state.pop(scale.name, scale.asnumpy())
         if self.loss_scale.dynamic:
             state[scale.name] = stored_scale
+        if not self._classifies:  # release 0.2 stored an unused classifier, with its optimiser's state
+            needed = {parameter.name for parameter in self._state}
+            state = {
+                name: x for name, x in state.items() if name in needed or not _UNUSED_STATE.fullmatch(name)
+            }
         saved = self._saved
         state |= {saved[name].name if name in saved else name: array for name, array in weights.items()}
         load_arrays([*saved.values(), *self._state], state, "The checkpoint does not fit its own recipe.")

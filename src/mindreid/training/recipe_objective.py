@@ -20,20 +20,24 @@ from mindreid.training.objective import Objective, Term
 
 
 class RecipeObjective(Objective):
-    """Takes a `Batch`: what follows the labels is for the network."""
+    """It takes the fields of a `Batch` that `batch_fields` names, in that order."""
 
-    def construct(self, images: Tensor, labels: Tensor, *draws: Tensor) -> tuple[Tensor, ...]:
-        return self.losses(self.network(images, *draws), labels, None)
+    @property
+    def batch_fields(self) -> tuple[str, ...]:
+        return ("images", "labels", *self.term_fields, *self.network.batch_fields)
+
+    def construct(self, images: Tensor, labels: Tensor, *fields: Tensor) -> tuple[Tensor, ...]:
+        count = len(self.term_fields)
+        return self.losses(self.network(images, *fields[count:]), labels, None, fields[:count])
 
 
-def make_objective(encoder: Encoder, config: Config, classes: int, ranks: Ranks) -> Objective:
+def make_objective(encoder: Encoder, config: Config, classes: int, ranks: Ranks) -> RecipeObjective:
     model, loss, seed, is_sharded = (
         config.model,
         config.loss,
         config.train.seed,
         config.parallel.shard_classifier,
     )
-    classifier = Classifier(model, encoder.widths["after"], classes, seed, ranks if is_sharded else ALONE)
     margin = None
     if model.classifier != "linear":
         margin = Margin(model.classifier, model.classifier_scale, model.classifier_margin)
@@ -52,6 +56,12 @@ def make_objective(encoder: Encoder, config: Config, classes: int, ranks: Ranks)
         "pair": lambda: CosinePairLoss(loss.pair_positive_margin, loss.pair_negative_margin),
     }
     weights = {name: getattr(loss, f"{name}_weight") for name in makers}
+    terms = [
+        Term(name, weights[name], make(), name == "focal") for name, make in makers.items() if weights[name]
+    ]
+    classifier = None
+    if loss.identity_weight or any(term.takes_logits for term in terms):
+        classifier = Classifier(model, encoder.widths["after"], classes, seed, ranks if is_sharded else ALONE)
     return RecipeObjective(
         ClassifyingNetwork(encoder, classifier, config),
         cross_entropy(loss.label_smoothing, 0),
@@ -59,9 +69,5 @@ def make_objective(encoder: Encoder, config: Config, classes: int, ranks: Ranks)
         loss.identity_weight,
         loss.triplet_weight,
         ranks if config.parallel.global_mining else ALONE,
-        [
-            Term(name, weights[name], make(), name == "focal")
-            for name, make in makers.items()
-            if weights[name]
-        ],
+        terms,
     )
