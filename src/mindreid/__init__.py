@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from mindreid.api.evaluation import evaluate_features as evaluate_features
     from mindreid.api.export import Export as Export
     from mindreid.api.export import export_model as export_model
+    from mindreid.api.extending import register_backbone as register_backbone
+    from mindreid.api.extending import register_dataset as register_dataset
+    from mindreid.api.extending import register_loss as register_loss
+    from mindreid.registry import Pretrained as Pretrained
     from mindreid.api.importing import import_model as import_model
     from mindreid.api.reporting import report as report
     from mindreid.api.search import Embeddings as Embeddings
@@ -42,6 +46,10 @@ _MODULES = {
     "evaluate_features": "api.evaluation",
     "Export": "api.export",
     "export_model": "api.export",
+    "register_backbone": "api.extending",
+    "register_dataset": "api.extending",
+    "register_loss": "api.extending",
+    "Pretrained": "registry",
     "import_model": "api.importing",
     "report": "api.reporting",
     "Embeddings": "api.search",

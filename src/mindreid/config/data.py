@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from mindreid.config.section import Fraction, Natural, Section, Side
+from mindreid.config.section import Fraction, Natural, Options, Section, Side
 
 FOLDER_LEVELS = ("identity", "camera", "sequence", "modality", "ignore")
 PATTERN_FIELD = re.compile(r"(\{[^{}]*\}|\*)")
@@ -25,6 +25,10 @@ class DataConfig(Section):
     """Images of each identity in a batch. An identity with fewer repeats some."""
     sampler: Literal["identity", "camera", "modality"] = "identity"
     """`camera` draws an identity's images from its cameras in turn, and `modality` half from each."""
+    layout: str | None = None
+    """The layout of a data folder, such as one that a [plugin](extending.md) adds. `null` recognises it."""
+    options: Options = Field(default_factory=dict)
+    """The options of `data.layout`, such as `data.options.year=2024`."""
     folders: str | None = None
     """What each level of a deeper tree means, such as `identity/sequence`."""
     pattern: str | None = None
@@ -63,6 +67,11 @@ class DataConfig(Section):
     @property
     def batch_size(self) -> int:
         return self.ids_per_batch * self.images_per_id
+
+    @field_validator("layout")
+    @classmethod
+    def _in_small_letters(cls, name: str | None) -> str | None:
+        return name and name.lower()
 
     @field_validator("folders")
     @classmethod

@@ -1,15 +1,27 @@
 """The `loss` and `finetune` sections of a recipe."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from mindreid.config.section import Fraction, Natural, NotNegative, Positive, Section
+from mindreid.registry import LOSSES, NAME
 
 Cosine = Annotated[float, Field(ge=-1, le=1)]
 
 
+class ExtraLoss(Section):
+    """A plugin's loss has a weight. Its other keys are the plugin's own options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    weight: NotNegative = 1.0
+
+
 class LossConfig(Section):
+    """Each `NAME_weight` belongs to the loss that a file in `losses/` registers as NAME."""
+
     identity_weight: NotNegative = 1.0
     """Weight of the cross-entropy."""
     label_smoothing: Fraction = 0.1
@@ -17,7 +29,7 @@ class LossConfig(Section):
     focal_weight: NotNegative = 0
     """Weight of the focal cross-entropy."""
     focal_gamma: NotNegative = 2
-    """Its power."""
+    """The focal loss's exponent."""
     features: Literal["before", "after"] = "before"
     """Whether the losses below take the pooled feature, or the one after the neck."""
     triplet_weight: NotNegative = 1.0
@@ -25,7 +37,7 @@ class LossConfig(Section):
     triplet_margin: NotNegative | None = 0.3
     """`null` gives the soft margin."""
     triplet_distance: Literal["euclidean", "squared_euclidean", "cosine"] = "euclidean"
-    """Its distance."""
+    """The distance that the batch-hard triplet uses."""
     unit_triplet_weight: NotNegative = 0
     """Weight of a batch-hard triplet on L2-normalised features."""
     unit_triplet_margin: NotNegative | None = 0.3
@@ -39,24 +51,47 @@ class LossConfig(Section):
     circle_weight: NotNegative = 0
     """Weight of the pairwise Circle loss."""
     circle_margin: Fraction = 0.25
-    """Its margin."""
+    """The Circle loss's margin."""
     circle_scale: Positive = 128
-    """Its scale."""
+    """The Circle loss's scale."""
     pair_weight: NotNegative = 0
     """Weight of the cosine-embedding pair loss."""
     pair_positive_margin: Cosine = 1
     """Two images of one identity are pulled to at least this cosine."""
     pair_negative_margin: Cosine = 0.3
     """Two identities are pushed below this cosine."""
+    extra: dict[str, ExtraLoss] = Field(default_factory=dict)
+    """The losses that [plugins](extending.md) add, such as `loss.extra.mine.weight=0.5`."""
+
+    def weights(self) -> dict[str, float]:
+        """Returns the weight of every loss by its name, with the built-in ones first."""
+        built_in = {name: getattr(self, f"{name}_weight") for name in BUILT_IN_LOSSES}
+        return built_in | {name: loss.weight for name, loss in self.extra.items()}
+
+    def options(self, name: str) -> dict[str, Any]:
+        return dict(self.extra[name].model_extra or {}) if name in self.extra else {}
+
+    def takes_logits(self) -> bool:
+        """Whether any loss reaches the classifier. This needs the plugins of `extra`."""
+        added = (LOSSES.added(name) for name, loss in self.extra.items() if loss.weight)
+        return bool(self.identity_weight or self.focal_weight) or any(
+            spec.takes == "logits" for spec in added
+        )
 
     def check_something_trains(self, images_per_id: int) -> None:
-        by_pairs = self.triplet_weight + self.unit_triplet_weight + self.weighted_triplet_weight
-        by_pairs += self.circle_weight + self.pair_weight
-        if not (self.identity_weight or self.focal_weight or (by_pairs and images_per_id > 1)):
+        if odd := [name for name in self.extra if not re.fullmatch(NAME, name)]:
+            raise ValueError(f"loss.extra needs the name of a loss, in small letters, not {odd[0][:100]!r}.")
+        if built_in := sorted(self.extra.keys() & set(BUILT_IN_LOSSES)):
+            raise ValueError(f"The loss {built_in[0]} is built in. Set loss.{built_in[0]}_weight instead.")
+        used = {name for name, weight in self.weights().items() if weight} - {"centre"}
+        if not (used & {"identity", "focal", *self.extra} or (used and images_per_id > 1)):
             raise ValueError(
                 "With loss.identity_weight=0, only pairs can train: that needs loss.triplet_weight, "
                 "or another such weight, above 0 and data.images_per_id of at least 2."
             )
+
+
+BUILT_IN_LOSSES = [key.removesuffix("_weight") for key in LossConfig.model_fields if key.endswith("_weight")]
 
 
 class FinetuneConfig(Section):
@@ -83,7 +118,7 @@ class FinetuneConfig(Section):
     freeze_statistics: bool = False
     """The backbone's BatchNorm keeps the statistics that it started with."""
     average: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """The saved model is a moving average of the weights, with this decay a step."""
+    """The saved model is a moving average (EMA) of the weights, with this decay a step."""
 
     def check_stages(self, stages: int | None, backbone: str) -> None:
         if stages is not None and self.freeze_stages > stages:

@@ -15,11 +15,13 @@ from mindreid.config.bounded_yaml import MOST_BASES, MOST_BYTES, BoundedLoader, 
 from mindreid.config.schema import Config
 from mindreid.config.shipped import find_recipe
 from mindreid.errors import UserError
-from mindreid.registry import BACKBONES
+from mindreid.registry import BACKBONES, find_weights
 from mindreid.text import read_text
 
 _MOST_UNKNOWN_SHOWN = 10
 _PASTED_SPACES = re.compile(r"(?:^|(?<=[:,]))[ \xa0\u3000]+", re.MULTILINE)  # as web pages and chats give
+_OPEN_KEYS = ("model.options", "data.options", "loss.extra")  # plugins choose the keys below these
+_WEIGHTS_KEYS = ("model.pretrained", "model.pixel_mean", "model.pixel_std")
 _PATTERN_KEYS = ("data.pattern", "data.exclude")  # whose * and { mean something else to YAML
 
 
@@ -52,11 +54,50 @@ def _short(value: Any) -> str:
     return repr(value) if len(repr(value)) <= 200 else reprlib.repr(value)
 
 
+def _holds_keys(name: str) -> bool:
+    """Whether this is a section, or a group of a plugin's options."""
+    return name in (*Config.model_fields, *_OPEN_KEYS) or name.rpartition(".")[0] == "loss.extra"
+
+
 def _flatten(name: str, value: Any) -> dict[str, Any]:
     name = name.strip().lower()
-    if isinstance(value, dict) and "." not in name:
-        return {f"{name}.{key}".lower(): item for key, item in value.items()}
-    return {} if value is None and name in Config.model_fields else {name: value}
+    if isinstance(value, dict) and ("." not in name or (value and _holds_keys(name))):
+        return dict(pair for key, item in value.items() for pair in _flatten(f"{name}.{key}", item).items())
+    return {} if value is None and name in (*Config.model_fields, *_OPEN_KEYS) else {name: value}
+
+
+def _with_options_grouped(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Moves each key such as `model.options.width` into the dict at `model.options`."""
+    grouped = dict(values)
+    for group in _OPEN_KEYS:
+        if not isinstance(whole := grouped.get(group, {}), dict):
+            continue
+        given = whole | {
+            key.removeprefix(f"{group}."): grouped.pop(key) for key in values if key.startswith(f"{group}.")
+        }
+        if given:
+            grouped[group] = _by_loss(given) if group == "loss.extra" else given
+    return grouped
+
+
+def _by_loss(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """A plain number after a loss's name is its weight."""
+    losses: dict[str, dict[str, Any]] = {}
+    for key, value in given.items():
+        name, _, option = str(key).partition(".")
+        is_whole = isinstance(value, dict) and not option
+        losses.setdefault(name, {}).update(value if is_whole else {option or "weight": value})
+    return losses
+
+
+def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Options do not pass to another backbone, nor a built-in backbone's weights to a plugin's."""
+    before, after = (str(each.get("model.backbone", "")).lower() for each in (base, changes))
+    if after and after != before:
+        base = {key: value for key, value in base.items() if not key.startswith("model.options")}
+        if after not in BACKBONES.built_in() and find_weights(str(base.get("model.pretrained"))):
+            base = {key: value for key, value in base.items() if key not in _WEIGHTS_KEYS}
+    return {**base, **changes}
 
 
 def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -78,7 +119,7 @@ def _read_recipe(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
         if not (isinstance(base, str) and base.isprintable() and len(base) < 250):
             raise UserError(f"{path}: base must name one recipe, and cannot be {_short(base)}.")
         found = find_recipe(Path(base.replace("\\", "/")), path.parent)
-        return _read_recipe(found, (*children, path.resolve())) | values
+        return overridden(_read_recipe(found, (*children, path.resolve())), values)
     return values
 
 
@@ -119,7 +160,8 @@ def _with_default_weights(values: Mapping[str, Any]) -> Mapping[str, Any]:
     """A recipe that names a backbone and no weights takes that backbone's own, if it has any."""
     if "model.backbone" not in values or "model.pretrained" in values:
         return values
-    spec = BACKBONES.find(str(values["model.backbone"]).lower())
+    name = str(values["model.backbone"]).lower()
+    spec = BACKBONES.built_in().get(name) or BACKBONES.all().get(name)
     if spec is None or not spec.weights:
         return {"model.pretrained": None, **values}
     weights = spec.weights[0]
@@ -129,7 +171,7 @@ def _with_default_weights(values: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def make_config(values: Mapping[str, Any]) -> Config:
     """Validates values given by dotted key. The rest take their defaults."""
-    defaults, values = Config(), _with_default_weights(values)
+    defaults, values = Config(), _with_default_weights(_with_options_grouped(values))
     known = defaults.flat()
     if unknown := [key for key in values if key not in known]:
         lines = [_unknown_key(key[:100], known) for key in unknown[:_MOST_UNKNOWN_SHOWN]]
@@ -147,9 +189,14 @@ def make_config(values: Mapping[str, Any]) -> Config:
         raise UserError("\n".join(faults)) from None
 
 
+def read_stored_recipe(path: Path) -> Config:
+    """Reads a run's own recipe. It needs none of the plugins that the recipe names."""
+    return make_config(_read_recipe(path))
+
+
 def load_config(path: Path, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Config:
     """Reads a recipe, by its path or a shipped one's name, then applies `key=value` overrides."""
-    config = make_config(_read_recipe(find_recipe(path)) | parse_overrides(overrides))
+    config = make_config(overridden(_read_recipe(find_recipe(path)), parse_overrides(overrides)))
     config.check_plugins()
     return config
 

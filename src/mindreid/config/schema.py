@@ -9,7 +9,7 @@ from mindreid.config.learning import FinetuneConfig, LossConfig
 from mindreid.config.model import ModelConfig
 from mindreid.config.section import Count, Fraction, Natural, NotNegative, Positive, Section
 from mindreid.errors import UserError
-from mindreid.registry import BACKBONES
+from mindreid.registry import BACKBONES, LAYOUTS, LOSSES
 
 
 class AugmentConfig(Section):
@@ -158,6 +158,15 @@ class Config(Section):
                 self._check_backbone()
         except ValueError as error:
             raise UserError(str(error)) from None
+        if self.data.layout:
+            LAYOUTS[self.data.layout].arguments(self.data)
+        for name in (name for name, loss in self.loss.extra.items() if loss.weight):
+            spec = LOSSES.added(name)
+            arguments = spec.arguments(name, self.loss.options(name))
+            if spec.takes == "logits" and self.parallel.shard_classifier and "ranks" not in arguments:
+                raise UserError(
+                    f"The loss {name} needs the logits of all classes. Drop parallel.shard_classifier."
+                )
 
     @model_validator(mode="after")
     def _keys_agree(self) -> "Config":
@@ -176,6 +185,8 @@ class Config(Section):
             raise ValueError("data.sampler=modality needs an even data.images_per_id: half for each.")
         if self.augment.erase_area[0] > self.augment.erase_area[1]:
             raise ValueError("augment.erase_area must be [least, greatest].")
+        if self.data.options and not self.data.layout:
+            raise ValueError("data.options needs data.layout, the layout that they are for.")
         if self.model.modality_stems and self.data.sampler != "modality":
             raise ValueError("model.modality_stems needs data.sampler=modality.")
         # Without the key, a trained model may yet say which it is. A stored recipe opens without its plugin.

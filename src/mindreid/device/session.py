@@ -31,7 +31,8 @@ class Device:
 
     def lowers(self, config: Config, mixed: bool = False) -> bool:
         """Whether the lowered layers run, rather than the native ones."""
-        return self.target == "CPU" and config.device.layers != "native" and not mixed
+        is_wanted = self.target == "CPU" and config.device.layers != "native" and not mixed
+        return is_wanted and not config.model.spec.is_plain
 
 
 def _count(target: str) -> int:

@@ -31,7 +31,9 @@ def _cpu_batch_sizes(model: SavedModel, config: Config) -> list[int]:
 
 class CheckpointGraph:
     def __init__(self, model: SavedModel, config: Config | None) -> None:
-        self._is_lowered = Device(chips.current_target()).lowers(config or Config())
+        self._is_lowered = Device(chips.current_target()).lowers(
+            (config or Config()).model_copy(update={"model": model.config.model})
+        )
         if not self._is_lowered:
             prefer_native_convolution()
         recipe = model.config.model_copy(update={"data": (config or model.config).data})

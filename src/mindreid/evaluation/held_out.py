@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 RUNNING_KEYS = ("data.workers", "data.skip_unreadable", "device.layers")
 RESIZING_KEYS = ("data.image_size", "data.interpolation")
 SPLIT_KEYS = (
+    "data.layout",
+    "data.options",
     "data.folders",
     "data.pattern",
     "data.exclude",
@@ -49,7 +51,7 @@ def running_config(card: ModelCard, overrides: dict[str, Any], keys: Collection[
     # How the model was trained does not bind how it is run.
     kept = {key: value for key, value in card.config.flat().items() if key.startswith(("data.", "model."))}
     config = make_config(kept | overrides)
-    if fixed := [key for key in overrides if key not in keys]:
+    if fixed := [key for key in overrides if ".".join(key.split(".")[:2]) not in keys]:
         raise UserError(f"{fixed[0]} cannot be set for this command. These can: {', '.join(keys)}.")
     if overrides.get("data.test_fraction", 1) != 1:
         raise UserError(

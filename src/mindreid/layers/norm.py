@@ -24,18 +24,18 @@ def _values_per_channel(shape: tuple[int, ...]) -> float:
 
 
 @ops.constexpr
-def _variance_weight(count: float) -> float:
+def _variance_weight(count: float, momentum: float) -> float:
     """The moving variance is of the unbiased estimate."""
-    return MOMENTUM * count / max(count - 1, 1)
+    return momentum * count / max(count - 1, 1)
 
 
 def moved(
-    moving: tuple[Tensor, Tensor], mean: Tensor, variance: Tensor, count: float
+    moving: tuple[Tensor, Tensor], mean: Tensor, variance: Tensor, count: float, momentum: float = MOMENTUM
 ) -> tuple[Tensor, Tensor]:
     """The moving mean and variance after a batch of `count` values a channel."""
     return (
-        _add(_multiply(moving[0], 1 - MOMENTUM), _multiply(mean, MOMENTUM)),
-        _add(_multiply(moving[1], 1 - MOMENTUM), _multiply(variance, _variance_weight(count))),
+        _add(_multiply(moving[0], 1 - momentum), _multiply(mean, momentum)),
+        _add(_multiply(moving[1], 1 - momentum), _multiply(variance, _variance_weight(count, momentum))),
     )
 
 
@@ -46,9 +46,9 @@ class Normalise(nn.Cell):
     the same number of values.
     """
 
-    def __init__(self, ranks: Ranks) -> None:
+    def __init__(self, ranks: Ranks, epsilon: float = EPSILON, momentum: float = MOMENTUM) -> None:
         super().__init__()
-        self.ranks = ranks.size
+        self.ranks, self.epsilon, self.momentum = ranks.size, epsilon, momentum
         self.join_ranks, self.sum_ranks = JoinRanks(ranks), SumRanks(ranks)
 
     def channels_second(self, x: Tensor) -> Tensor:
@@ -78,9 +78,11 @@ class Normalise(nn.Cell):
             mean = _mean(means, 0)
             variance = _mean(variances + ops.square(means - mean), 0)
             centred = _add_bias(x, _negate(mean))
-        inverse_std = _rsqrt(_add(variance, EPSILON))
+        inverse_std = _rsqrt(_add(variance, self.epsilon))
         y = _add_bias(self.scale(centred, _multiply(gamma, inverse_std)), beta)
-        new_mean, new_variance = moved((old_mean, old_variance), mean, variance, count * self.ranks)
+        new_mean, new_variance = moved(
+            (old_mean, old_variance), mean, variance, count * self.ranks, self.momentum
+        )
         return _reshape(y, given.shape), new_mean, new_variance, centred, inverse_std
 
     def bprop(

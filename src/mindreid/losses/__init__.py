@@ -1,4 +1,7 @@
-"""Losses, one Cell a file. Each computes in float32, in graph and PyNative mode alike."""
+"""Losses, one Cell a file. Each computes in float32, in graph and PyNative mode alike.
+
+A file registers its loss at its end, and `config/learning.py` holds its `NAME_weight` and its other keys.
+"""
 
 from mindreid.losses.centre import CentreLoss
 from mindreid.losses.circle import CircleLoss

@@ -4,6 +4,9 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
 
+from mindreid.config import Config
+from mindreid.registry import LOSSES, LossSpec
+
 _CENTRES_STREAM = 5
 
 
@@ -18,3 +21,10 @@ class CentreLoss(nn.Cell):
     def construct(self, features: Tensor, labels: Tensor) -> Tensor:
         centres = ops.gather(self.centres, ops.cast(labels, ms.int32), 0)
         return ops.square(ops.cast(features, ms.float32) - centres).sum(1).mean()
+
+
+def _centre(config: Config, classes: int, width: int) -> nn.Cell:
+    return CentreLoss(classes, width, config.train.seed)
+
+
+LOSSES.add_built_in({"centre": LossSpec(_centre)})

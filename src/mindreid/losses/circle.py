@@ -2,6 +2,7 @@
 
 from mindspore import Tensor, nn, ops
 
+from mindreid.config import Config
 from mindreid.losses.pairs import (
     cosines,
     masked_exponentials,
@@ -10,6 +11,7 @@ from mindreid.losses.pairs import (
     usable_anchors,
     weighted_mean,
 )
+from mindreid.registry import LOSSES, LossSpec
 
 
 def circle_logits(cosine: Tensor, margin: float) -> tuple[Tensor, Tensor]:
@@ -39,3 +41,10 @@ class CircleLoss(nn.Cell):
             self.scale * as_negative, negative
         )
         return weighted_mean(softplus(gap), usable_anchors(positive, negative))
+
+
+def _circle(config: Config) -> nn.Cell:
+    return CircleLoss(config.loss.circle_margin, config.loss.circle_scale)
+
+
+LOSSES.add_built_in({"circle": LossSpec(_circle)})

@@ -2,7 +2,9 @@
 
 from mindspore import Tensor, nn, ops
 
+from mindreid.config import Config
 from mindreid.losses.pairs import cosines, pair_masks, weighted_mean
+from mindreid.registry import LOSSES, LossSpec
 
 
 class CosinePairLoss(nn.Cell):
@@ -20,3 +22,10 @@ class CosinePairLoss(nn.Cell):
         positive, negative = pair_masks(labels)
         pull = weighted_mean(ops.relu(self.positive_margin - cosine), positive)
         return pull + weighted_mean(ops.relu(cosine - self.negative_margin), negative)
+
+
+def _pair(config: Config) -> nn.Cell:
+    return CosinePairLoss(config.loss.pair_positive_margin, config.loss.pair_negative_margin)
+
+
+LOSSES.add_built_in({"pair": LossSpec(_pair)})

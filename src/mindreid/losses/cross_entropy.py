@@ -4,8 +4,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
+from mindreid.config import Config
 from mindreid.device.collectives import JoinRanks, SumRanks
 from mindreid.device.ranks import ALONE, Ranks
+from mindreid.losses.margins import Margin
+from mindreid.registry import LOSSES, LossSpec
 
 _TINY = 1e-12
 
@@ -61,3 +64,23 @@ class ShardedCrossEntropy(CrossEntropy):
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         all_labels = self.join_ranks(ops.cast(labels, ms.float32))
         return self.mean_loss(logits, all_labels.reshape(-1, 1) == self.own_classes, self.classes)
+
+
+def _cross_entropy(config: Config, classes: int, ranks: Ranks, smoothing: float, gamma: float) -> nn.Cell:
+    model, margin = config.model, None
+    if model.classifier != "linear":
+        margin = Margin(model.classifier, model.classifier_scale, model.classifier_margin)
+    if config.parallel.shard_classifier:
+        return ShardedCrossEntropy(smoothing, classes, ranks, margin, gamma)
+    return CrossEntropy(smoothing, margin, gamma)
+
+
+def _identity(config: Config, classes: int, ranks: Ranks) -> nn.Cell:
+    return _cross_entropy(config, classes, ranks, config.loss.label_smoothing, 0)
+
+
+def _focal(config: Config, classes: int, ranks: Ranks) -> nn.Cell:
+    return _cross_entropy(config, classes, ranks, 0, config.loss.focal_gamma)
+
+
+LOSSES.add_built_in({"identity": LossSpec(_identity, "logits"), "focal": LossSpec(_focal, "logits")})

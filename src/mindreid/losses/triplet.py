@@ -3,6 +3,7 @@
 import mindspore as ms
 from mindspore import Tensor, nn, ops
 
+from mindreid.config import Config
 from mindreid.layers.lengths import length, unit_length
 from mindreid.losses.pairs import (
     pair_masks,
@@ -11,6 +12,7 @@ from mindreid.losses.pairs import (
     usable_anchors,
     weighted_mean,
 )
+from mindreid.registry import LOSSES, LossSpec
 
 _DISTANCES = ("euclidean", "squared_euclidean", "cosine", "unit_euclidean")
 
@@ -72,3 +74,14 @@ class BatchHardTriplet(nn.Cell):
         losses = softplus(gap) if self.margin is None else ops.relu(gap + self.margin)
         counted = usable_anchors(positive, negative)
         return weighted_mean(losses, counted if weights is None else counted * ops.cast(weights, ms.float32))
+
+
+def _triplet(config: Config) -> nn.Cell:
+    return BatchHardTriplet(config.loss.triplet_margin, config.loss.triplet_distance)
+
+
+def _unit_triplet(config: Config) -> nn.Cell:
+    return BatchHardTriplet(config.loss.unit_triplet_margin, "unit_euclidean")
+
+
+LOSSES.add_built_in({"triplet": LossSpec(_triplet), "unit_triplet": LossSpec(_unit_triplet)})

@@ -12,6 +12,7 @@ from mindreid.losses.pairs import (
     usable_anchors,
     weighted_mean,
 )
+from mindreid.registry import LOSSES, LossSpec
 
 _CLOSEST = 1e-8  # as a share of the squared spread. Below it the products hold only rounding
 
@@ -44,3 +45,6 @@ class WeightedTriplet(nn.Cell):
         positive, negative = pair_masks(labels)
         gap = _soft_largest(distances, positive) + _soft_largest(-distances, negative)
         return weighted_mean(softplus(gap), usable_anchors(positive, negative))
+
+
+LOSSES.add_built_in({"weighted_triplet": LossSpec(lambda config: WeightedTriplet())})

@@ -1,5 +1,7 @@
 """The part of a model that is kept after training: images in, features out."""
 
+from functools import partial
+
 import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, nn, ops
@@ -9,13 +11,14 @@ from mindreid.device.ranks import ALONE, Ranks
 from mindreid.layers import Layers
 from mindreid.layers.lengths import unit_length
 from mindreid.layers.lowered.units import bake
+from mindreid.models.plain import plain_backbone
 from mindreid.models.pooling import Pooling
 from mindreid.models.weights import load_arrays
 from mindreid.storage.tensors import Arrays
 
 
 class Reduce(nn.Cell):
-    """A linear layer for each part."""
+    """This applies a linear layer to each part."""
 
     def __init__(self, weight: np.ndarray) -> None:
         super().__init__()
@@ -28,7 +31,7 @@ class Reduce(nn.Cell):
 
 
 class Encoder(nn.Cell):
-    """uint8 NHWC RGB to float32 features [N, D], as pooled and after the neck.
+    """The encoder turns uint8 NHWC RGB into float32 features [N, D], as pooled and after the BNNeck.
 
     Any further input is the backbone's: which images are infrared, or a transformer's random draws.
     """
@@ -41,9 +44,14 @@ class Encoder(nn.Cell):
         self.pixel_scale = Tensor(np.tile(1 / np.array(model.pixel_std), width), ms.float32)
         self.space, self.image_shape = layers.space(), (-1, height, width, 3)
         self.spec = spec = model.spec
-        self.backbone = spec.build(config, layers, **spec.arguments(model))
+        build = partial(spec.build, config, layers, **spec.arguments(model))
+        if spec.is_plain:
+            self.backbone, channels = plain_backbone(build, config, layers)
+        else:
+            self.backbone = build()
+            channels = self.backbone.channels
         self.pool = Pooling(model, self.space) if "pool" in spec.keys else nn.Identity()
-        parts, channels, size = model.part_count, self.backbone.channels, model.embedding_size
+        parts, size = model.part_count, model.embedding_size
         self.widths = {"before": parts * channels, "after": parts * (size or channels)}
         self.width, self.neck_width = self.widths[model.embedding], self.widths["after"]
         self.reduce = (
@@ -69,7 +77,7 @@ class Encoder(nn.Cell):
 
 
 class Embedding(nn.Cell):
-    """What is scored and exported, at unit length."""
+    """This Cell returns the unit-length embedding that is scored and exported."""
 
     def __init__(self, encoder: Encoder, config: Config) -> None:
         super().__init__(auto_prefix=False)

@@ -19,7 +19,13 @@ UNRECORDED_CAVEAT = "The model does not record all that it trained on, so that i
 PERCEPTUAL_HASH_BYTES = 32
 
 # These keys can hold a local path or the name of an individual, so exports and reports leave them out.
-_READING_KEYS: Mapping[str, Any] = {"data.exclude": [], "data.pattern": None, "data.unlabelled": None}
+_READING_KEYS: Mapping[str, Any] = {
+    "data.layout": None,
+    "data.options": {},
+    "data.exclude": [],
+    "data.pattern": None,
+    "data.unlabelled": None,
+}
 PRIVATE_KEYS: Mapping[str, Any] = {"model.pretrained": None, **_READING_KEYS}  # with the value in their place
 
 
@@ -57,7 +63,8 @@ def _split_number(name: str) -> tuple[str, str]:
 
 
 def without_private_keys(config: Config) -> Config:
-    return make_config({**config.flat(), **PRIVATE_KEYS})
+    losses = {name: {"weight": loss.weight} for name, loss in config.loss.extra.items()}  # without options
+    return make_config({**config.flat(), **PRIVATE_KEYS, "loss.extra": losses})
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,8 @@ class ModelCard:
 
     def require_withheld(self, given: Collection[str]) -> None:
         """Without these keys, the same data would be read in another way and get another score."""
-        if missing := [key for key in self.withheld if key not in given]:
+        stated = {".".join(key.split(".")[:2]) for key in given}  # an option stands for its group
+        if missing := [key for key in self.withheld if key not in stated]:
             unset = " ".join(f"{key}={json.dumps(PRIVATE_KEYS.get(key))}" for key in missing)
             raise UserError(
                 f"The model trained with {' and '.join(missing)}, which an export does not carry. "

@@ -9,7 +9,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mindreid.config import Config, dump_config, load_config
+from mindreid.config import Config, dump_config
+from mindreid.config.reading import read_stored_recipe
 from mindreid.data.samples import Dataset
 from mindreid.errors import UserError
 from mindreid.files import write_text
@@ -55,7 +56,7 @@ class RunFolder:
         return self.has_trained() and self.config.exists() and self.split(0).exists()
 
     def read_config(self) -> Config:
-        config = load_config(self.config)
+        config = read_stored_recipe(self.config)
         stated = {f"{name}.{key}" for name, section in config for key in section.model_fields_set}
         return stored_config(
             {key: value for key, value in config.flat().items() if key in stated}, self.config
@@ -67,7 +68,9 @@ class RunFolder:
             return False
         if (version := run_started_in(self.path)) is not None:
             return version == FIRST_VERSION
-        return "deep_images" not in load_config(self.config).data.model_fields_set  # a key of version 2
+        return (
+            "deep_images" not in read_stored_recipe(self.config).data.model_fields_set
+        )  # a key of version 2
 
     def kept_settings(self) -> dict[str, object]:
         """Returns an earlier run's values for the keys that its command could not name."""

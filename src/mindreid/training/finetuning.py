@@ -9,8 +9,11 @@ from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
 from mindreid.config import Config
 from mindreid.config.learning import FinetuneConfig
 from mindreid.device.flat import FlatBuffer
+from mindreid.errors import UserError
 from mindreid.layers.norm import Norm
+from mindreid.layers.units import ConvNorm
 from mindreid.models.encoder import Encoder
+from mindreid.models.plain import stages_of
 from mindreid.training.optimizers import FixedRateGroup, Group, make_group
 
 _KINDS = {"bias": "bias", "gamma": "norm", "beta": "norm"}
@@ -19,8 +22,10 @@ _KINDS = {"bias": "bias", "gamma": "norm", "beta": "norm"}
 def frozen_cells(encoder: Encoder, finetune: FinetuneConfig, backbone_too: bool = False) -> list[nn.Cell]:
     if backbone_too:
         return [encoder.backbone]
-    stages = encoder.backbone.stages()[: finetune.freeze_stages] if finetune.freeze_stages else []
-    return [cell for stage in stages for cell in stage]
+    stages = stages_of(encoder.backbone)
+    if finetune.freeze_stages > len(stages):
+        raise UserError(f"finetune.freeze_stages is at most {len(stages)} for this backbone.")
+    return [cell for stage in stages[: finetune.freeze_stages] for cell in stage]
 
 
 def set_modes(encoder: Encoder, finetune: FinetuneConfig, backbone_frozen: bool) -> None:
@@ -30,12 +35,12 @@ def set_modes(encoder: Encoder, finetune: FinetuneConfig, backbone_frozen: bool)
         cell.set_train(False)
     if finetune.freeze_statistics:
         for _, cell in encoder.backbone.cells_and_names():
-            if isinstance(getattr(cell, "norm", None), Norm):
+            if isinstance(cell, ConvNorm | Norm):
                 cell.set_train(False)
 
 
 def make_groups(parameters: Sequence[Parameter], config: Config) -> tuple[list[Group], list[Group]]:
-    """Those that train from the first step, and those that wait for the backbone to thaw."""
+    """Returns the groups that train from the first step, and those that wait for the backbone to thaw."""
     finetune, loss = config.finetune, config.loss
     members: defaultdict[tuple[bool, float, float], list[Parameter]] = defaultdict(list)
     centres = [parameter for parameter in parameters if parameter.name == "centres"]
@@ -58,7 +63,7 @@ def make_groups(parameters: Sequence[Parameter], config: Config) -> tuple[list[G
 
 
 class WeightAverage(nn.Cell):
-    """A moving average of weights and statistics. It forgets quickly at first, to leave the start behind."""
+    """The EMA of weights and statistics. It forgets quickly at first, to leave the start behind."""
 
     def __init__(self, parameters: Sequence[Parameter], decay: float) -> None:
         super().__init__(auto_prefix=False)

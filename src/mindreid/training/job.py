@@ -119,7 +119,7 @@ def _check_recipe(config: Config) -> None:
     """Refuses a new run that would finish and look healthy, but not be what its recipe means."""
     model, loss, epochs = config.model, config.loss, config.train.epochs
     has_head = model.neck != "none" or model.embedding_size
-    is_reached = loss.identity_weight or loss.focal_weight or loss.features == "after"
+    is_reached = loss.takes_logits() or loss.features == "after"
     if has_head and model.embedding == "after" and not is_reached:
         raise UserError(
             "With loss.identity_weight=0, no loss reaches the neck, and weight decay would erase it. "
@@ -193,6 +193,7 @@ def prepare_job(config: Config, sources: Sequence[DataSource], output_dir: Path,
     run = RunFolder(output_dir)
     parent = find_parent(config, run)
     config = parent.fill(config, run.kept_settings())
+    config.check_plugins()
     if not run.has_trained():
         _check_recipe(config)
         config = fit_new_schedule(config)

@@ -207,7 +207,8 @@ class Learner:
         }
 
     def _is_shard(self, name: str) -> bool:
-        return self.is_sharded and name.endswith(_CLASSIFIER)  # the optimiser's copies end alike
+        is_ours = {"backbone", "loss"}.isdisjoint(name.split("."))  # a plugin may have a classifier too
+        return self.is_sharded and is_ours and name.endswith(_CLASSIFIER)  # the optimiser's copies end alike
 
     def broadcast_weights(self) -> None:
         broadcast([weight for weight in self.objective.get_parameters() if not self._is_shard(weight.name)])

@@ -1,22 +1,21 @@
 """The objective that a recipe describes."""
 
-from mindspore import Tensor, nn
+from functools import partial
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, nn, ops
 
 from mindreid.config import Config
+from mindreid.config.learning import BUILT_IN_LOSSES
 from mindreid.device.ranks import ALONE, Ranks
-from mindreid.losses import (
-    BatchHardTriplet,
-    CentreLoss,
-    CircleLoss,
-    CosinePairLoss,
-    CrossEntropy,
-    Margin,
-    WeightedTriplet,
-)
-from mindreid.losses.cross_entropy import ShardedCrossEntropy
 from mindreid.models.classifier import Classifier, ClassifyingNetwork
 from mindreid.models.encoder import Encoder
+from mindreid.models.plain import seeded_cell
+from mindreid.registry import LOSSES
 from mindreid.training.objective import Objective, Term
+
+_PLUGIN_LOSS_STREAM = 11
 
 
 class RecipeObjective(Objective):
@@ -31,43 +30,51 @@ class RecipeObjective(Objective):
         return self.losses(self.network(images, *fields[count:]), labels, None, fields[:count])
 
 
-def make_objective(encoder: Encoder, config: Config, classes: int, ranks: Ranks) -> RecipeObjective:
-    model, loss, seed, is_sharded = (
-        config.model,
-        config.loss,
-        config.train.seed,
-        config.parallel.shard_classifier,
+class _PluginLoss(nn.Cell):
+    """A plugin's loss gets integer labels on any number of ranks, and its parameters get unique names."""
+
+    def __init__(self, name: str, loss: nn.Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self.loss = loss
+        for path, parameter in loss.parameters_and_names():
+            parameter.name = f"loss.{name}.{path}"
+
+    def construct(self, inputs: Tensor, *labels: Tensor) -> Tensor:
+        """The labels are the identities, and then each of the loss's `batch_fields`."""
+        loss = self.loss(ops.cast(inputs, ms.float32), *[ops.cast(each, ms.int32) for each in labels])
+        return ops.cast(loss, ms.float32).mean()
+
+
+def _term(name: str, config: Config, classes: int, width: int, class_ranks: Ranks) -> Term:
+    spec = LOSSES[name]
+    make = partial(
+        spec.make, config, **spec.arguments(name, config.loss.options(name), classes, width, class_ranks)
     )
-    margin = None
-    if model.classifier != "linear":
-        margin = Margin(model.classifier, model.classifier_scale, model.classifier_margin)
+    if name in BUILT_IN_LOSSES:
+        loss = make()
+    else:
+        rng = np.random.default_rng([config.train.seed, _PLUGIN_LOSS_STREAM, *name.encode()])
+        loss = _PluginLoss(name, seeded_cell(make, rng, f"The loss {name}"))
+    return Term(name, config.loss.weights()[name], loss, spec.takes == "logits", spec.batch_fields)
 
-    def cross_entropy(smoothing: float, gamma: float) -> nn.Cell:
-        if is_sharded:
-            return ShardedCrossEntropy(smoothing, classes, ranks, margin, gamma)
-        return CrossEntropy(smoothing, margin, gamma)
 
-    makers = {
-        "focal": lambda: cross_entropy(0, loss.focal_gamma),
-        "unit_triplet": lambda: BatchHardTriplet(loss.unit_triplet_margin, "unit_euclidean"),
-        "weighted_triplet": WeightedTriplet,
-        "centre": lambda: CentreLoss(classes, encoder.widths[loss.features], seed),
-        "circle": lambda: CircleLoss(loss.circle_margin, loss.circle_scale),
-        "pair": lambda: CosinePairLoss(loss.pair_positive_margin, loss.pair_negative_margin),
-    }
-    weights = {name: getattr(loss, f"{name}_weight") for name in makers}
-    terms = [
-        Term(name, weights[name], make(), name == "focal") for name, make in makers.items() if weights[name]
-    ]
+def make_objective(encoder: Encoder, config: Config, classes: int, ranks: Ranks) -> RecipeObjective:
+    class_ranks = ranks if config.parallel.shard_classifier else ALONE
     classifier = None
-    if loss.identity_weight or any(term.takes_logits for term in terms):
-        classifier = Classifier(model, encoder.widths["after"], classes, seed, ranks if is_sharded else ALONE)
+    if config.loss.takes_logits():
+        classifier = Classifier(config.model, encoder.widths["after"], classes, config.train.seed, class_ranks)
+    terms = {
+        name: _term(name, config, classes, encoder.widths[config.loss.features], class_ranks)
+        for name, weight in config.loss.weights().items()
+        if weight or name in ("identity", "triplet")  # these two are always logged
+    }
+    identity, triplet = terms.pop("identity"), terms.pop("triplet")
     return RecipeObjective(
         ClassifyingNetwork(encoder, classifier, config),
-        cross_entropy(loss.label_smoothing, 0),
-        BatchHardTriplet(loss.triplet_margin, loss.triplet_distance),
-        loss.identity_weight,
-        loss.triplet_weight,
+        identity.loss,
+        triplet.loss,
+        identity.weight,
+        triplet.weight,
         ranks if config.parallel.global_mining else ALONE,
-        terms,
+        list(terms.values()),
     )

@@ -9,11 +9,12 @@ from typing import Any
 
 from mindreid.config.data import DataConfig
 from mindreid.data.formats.lists import listed, official_draws, read_list, variant
-from mindreid.data.formats.tracks import mot_sequences, read_mars, read_mot
+from mindreid.data.formats.tracks import read_mars
 from mindreid.data.formats.tree import exclusion, images_below, subfolders, without_excluded
 from mindreid.data.samples import Dataset, Sample
 from mindreid.data.splits import seeded_order
-from mindreid.errors import UserError, some_of
+from mindreid.errors import UserError
+from mindreid.registry import LAYOUTS, LayoutSpec
 
 log = logging.getLogger(__name__)
 
@@ -183,50 +184,31 @@ def _regdb(root: Path, data: DataConfig) -> Dataset:
     )
 
 
-# Each with patterns of which any one marks its folder.
-_BENCHMARKS: dict[str, tuple[Callable[[Path, DataConfig], Dataset], tuple[str, ...]]] = {
-    "Market-1501's layout": (_market, ("bounding_box_train", "bounding_box_test")),
-    "CUHK03-NP": (_cuhk03, ("detected/bounding_box_train", "labeled/bounding_box_train")),
-    "MSMT17": (_msmt17, ("list_gallery.txt",)),
-    "VeRi-776": (_veri, ("image_train", "image_query")),
-    "VeRi-Wild": (
-        _veri_wild,
-        tuple(f"train_test_split/{name}.txt" for name in ("vehicle_info", "test_3000", "test_3000_id")),
-    ),
-    "MARS": (read_mars, ("info/tracks_train_info.mat", "bbox_train")),
-    "VehicleID": (_vehicle_id, ("train_test_split/train_list.txt",)),
-    "SYSU-MM01": (_sysu, ("exp/test_id.txt",)),
-    "RegDB": (_regdb, ("idx/train_thermal_1.txt",)),
-}
-_MOST_NEIGHBOURS = 100  # a folder with more holds identities, not datasets
+LAYOUTS.add_built_in(
+    {
+        "market1501": LayoutSpec(
+            "Market-1501's layout", _market, ("bounding_box_train", "bounding_box_test")
+        ),
+        "cuhk03": LayoutSpec(
+            "CUHK03-NP", _cuhk03, ("detected/bounding_box_train", "labeled/bounding_box_train")
+        ),
+        "msmt17": LayoutSpec("MSMT17", _msmt17, ("list_gallery.txt",)),
+        "veri776": LayoutSpec("VeRi-776", _veri, ("image_train", "image_query")),
+        "veri_wild": LayoutSpec(
+            "VeRi-Wild",
+            _veri_wild,
+            tuple(f"train_test_split/{name}.txt" for name in ("vehicle_info", "test_3000", "test_3000_id")),
+        ),
+        "mars": LayoutSpec("MARS", read_mars, ("info/tracks_train_info.mat", "bbox_train")),
+        "vehicleid": LayoutSpec("VehicleID", _vehicle_id, ("train_test_split/train_list.txt",)),
+        "sysu_mm01": LayoutSpec("SYSU-MM01", _sysu, ("exp/test_id.txt",)),
+        "regdb": LayoutSpec("RegDB", _regdb, ("idx/train_thermal_1.txt",)),
+    }
+)
 
 
-def _recognise(folder: Path) -> str | None:
-    present = subfolders(folder)
-    for name, (_, marks) in _BENCHMARKS.items():
-        if any(mark in present or (folder / mark).exists() for mark in marks):
-            return name
-    return None
-
-
-def read_benchmark(folder: Path, data: DataConfig) -> Dataset | None:
-    """Reads the benchmark in `folder`, or in its one subfolder that holds any."""
-    children = [folder / name for name in subfolders(folder).values()]
-    candidates = [folder] if _recognise(folder) or len(children) > _MOST_NEIGHBOURS else children
-    found = {root: name for root in candidates if (name := _recognise(root))}
-    if len(found) > 1:
-        raise UserError(
-            f"There are several datasets in {folder}. Give one as --data_dir: {some_of(list(found), 8)}."
-        )
-    if found:
-        ((root, name),) = found.items()
-        log.info("Reading %s as %s.", root, name)
-        dataset = _BENCHMARKS[name][0](root, data)
-    elif sequences := mot_sequences(folder):
-        log.info("Reading %s as MOT sequences: %s.", folder, some_of([path.name for path in sequences], 8))
-        dataset = read_mot(folder, sequences)
-    else:
-        return None
+def finish_benchmark(dataset: Dataset, data: DataConfig) -> Dataset:
+    """Applies data.exclude, and marks a dataset of a published size."""
     parts = {name: getattr(dataset, name) for name in ("train", "query", "gallery", "spare", "undrawn")}
     kept: dict[str, Any] = without_excluded(parts, data)
     dataset = as_benchmark(replace(dataset, **kept, published=dataset.published and kept == parts))

@@ -27,11 +27,10 @@ def _recipe(job: Job) -> LineageEvent:
 
 def _training(job: Job, ranks: int, loss: float) -> LineageEvent:
     config = job.config
-    weights = {key: value for key, value in config.loss if key.endswith("_weight")}
     hyper_parameters = {
         "optimizer": config.optimizer.name,
         "learning_rate": config.optimizer.lr,
-        "loss_function": " + ".join(key.removesuffix("_weight") for key, value in weights.items() if value),
+        "loss_function": " + ".join(name for name, weight in config.loss.weights().items() if weight),
         "epoch": config.train.epochs,
         "parallel_mode": "data_parallel" if ranks > 1 else "stand_alone",
         "device_num": ranks,
