@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from mindreid.api.extending import register_backbone as register_backbone
     from mindreid.api.extending import register_dataset as register_dataset
     from mindreid.api.extending import register_loss as register_loss
-    from mindreid.registry import Pretrained as Pretrained
     from mindreid.api.importing import import_model as import_model
     from mindreid.api.reporting import report as report
     from mindreid.api.search import Embeddings as Embeddings
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from mindreid.embedding import Embedder as Embedder
     from mindreid.errors import RunError as RunError
     from mindreid.errors import UserError as UserError
+    from mindreid.registry import Pretrained as Pretrained
     from mindreid.retrieval.choices import Expansion as Expansion
     from mindreid.retrieval.choices import Reranking as Reranking
     from mindreid.retrieval.result import Evaluation as Evaluation

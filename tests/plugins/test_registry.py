@@ -157,5 +157,5 @@ def test_a_layout_is_recognised_by_its_mark_or_named_with_options():
     assert [sample[:4] for sample in read_dataset(root, data).train] == rows[:2]
     with pytest.raises(UserError, match=r"lacks herd\.txt"):
         read_dataset(make_tree(Path("other"), "a/1.ppm"), data)
-    with pytest.raises(UserError, match="herd gives no usable table.*no rows"):
+    with pytest.raises(UserError, match=r"herd gives no usable table.*no rows"):
         read_dataset(make_tree(Path("empty"), "herd.txt"), data)

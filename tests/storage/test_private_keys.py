@@ -18,6 +18,7 @@ from tests.support import make_tree, tiny_config
 # Each of these is checked against a list of names, so it cannot hold private text.
 PUBLIC_TEXT_KEYS = {"model.backbone", "data.folders", "data.encoding", "data.variant"}
 PUBLIC_TEXT_KEYS |= {"model.options"}  # a plugin's settings, which describe the network and so must stay
+PUBLIC_TEXT_KEYS |= {"loss.extra"}  # its names and weights stay, and its options are left out
 PRIVATE = (
     "model.pretrained=/home/secret/model.safetensors",
     "data.exclude=[secret_cow]",

@@ -66,5 +66,3 @@ def register_dataset(name: str, *, marks: str | Sequence[str] = ()) -> Callable[
         return read
 
     return register
-
-

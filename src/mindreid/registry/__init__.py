@@ -4,7 +4,6 @@ A built-in one registers itself in its own file. An installed package does the s
 in the entry-point group `mindreid.plugins`. A name is only ever looked up here, and is never imported.
 """
 
-
 from mindreid.registry.lookup import NAME, Registry
 from mindreid.registry.specs import (
     IMAGENET_MEAN,

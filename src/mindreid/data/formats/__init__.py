@@ -2,10 +2,9 @@
 
 import logging
 import re
+from collections.abc import Iterable
 from dataclasses import replace
-from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from mindreid.config.data import DataConfig
 from mindreid.data.formats.benchmarks import finish_benchmark
@@ -13,7 +12,6 @@ from mindreid.data.formats.columns import plain
 from mindreid.data.formats.folders import read_folders
 from mindreid.data.formats.manifest import read_manifest
 from mindreid.data.formats.records import DataSource, Records
-from mindreid.data.formats.tables import Table
 from mindreid.data.formats.tracks import mot_sequences, read_mot
 from mindreid.data.formats.tree import subfolders
 from mindreid.data.samples import Dataset
