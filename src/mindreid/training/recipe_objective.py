@@ -62,7 +62,9 @@ def make_objective(encoder: Encoder, config: Config, classes: int, ranks: Ranks)
     class_ranks = ranks if config.parallel.shard_classifier else ALONE
     classifier = None
     if config.loss.takes_logits():
-        classifier = Classifier(config.model, encoder.widths["after"], classes, config.train.seed, class_ranks)
+        classifier = Classifier(
+            config.model, encoder.widths["after"], classes, config.train.seed, class_ranks
+        )
     terms = {
         name: _term(name, config, classes, encoder.widths[config.loss.features], class_ranks)
         for name, weight in config.loss.weights().items()
