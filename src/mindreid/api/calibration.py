@@ -16,6 +16,12 @@ from mindreid.retrieval import calibration
 from mindreid.storage.any_model import store_threshold, with_threshold
 from mindreid.storage.card import Threshold
 
+# The training identities cannot stand in: the model parts them too well, so their threshold is too low.
+_ON_THE_TEST_SPLIT = (
+    "These identities chose the threshold, so its rates are not a test score. "
+    "To keep the test split apart, train with data.validation_fraction=0.1."
+)
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -26,8 +32,11 @@ class Calibration:
 
     def __str__(self) -> str:
         threshold = self.threshold
+        kept = (
+            f"kept in {self.path}" if self.path else "which no file keeps. Give it to search as --threshold"
+        )
         lines = [
-            f"Threshold {threshold.similarity:.4f}, kept in {self.path or 'the Embedder'}.",
+            f"Threshold {threshold.similarity:.4f}, {kept}.",
             f"On the {self.split} split, it accepts {threshold.true_match_rate:.2%} of matching pairs "
             f"and at most {100 * threshold.false_match_rate:g}% of the others.",
         ]
@@ -63,9 +72,10 @@ def calibrate(
         similarity, true_match_rate = calibration.calibrate(features, false_match_rate)
         threshold = Threshold(similarity, float(false_match_rate), true_match_rate)
         # A run that is still training is named again, since it may have a newer model by now.
-        source = path if isinstance(model, Embedder) else model
+        source = path if isinstance(model, Embedder) or path is None else model
         kept_in = store_threshold(source, threshold, opened.card.fingerprint) if source else None
-        return Calibration(threshold, features.split.name, list(features.split.caveats), kept_in)
+        caveats = [*features.split.caveats, *[_ON_THE_TEST_SPLIT] * (features.split.name == "test")]
+        return Calibration(threshold, features.split.name, caveats, kept_in)
 
     result = on_rank_0(opened.embedder.ranks, measure_and_store)
     if isinstance(model, Embedder):

@@ -1,4 +1,4 @@
-"""Every function opens its model argument here: a path, a run or an `Embedder`."""
+"""Every function opens its model argument here: a path, a run, a backbone's name or an `Embedder`."""
 
 import copy
 from collections.abc import Collection, Sequence
@@ -15,11 +15,12 @@ from mindreid.config import Config
 from mindreid.data.images import Crop
 from mindreid.data.samples import Sample
 from mindreid.embedding import Embedder, open_embedder
+from mindreid.embedding.sources import read_any_model
 from mindreid.errors import UserError
 from mindreid.evaluation.held_out import EMBEDDING_KEYS, running_config
 from mindreid.evaluation.scoring import embed_images, origin_of
 from mindreid.retrieval.features import Origin
-from mindreid.storage.any_model import Model, read_model
+from mindreid.storage.any_model import Model
 from mindreid.storage.card import ModelCard
 
 ModelLike = PathLike | Embedder  # a `Run` is a path too
@@ -88,7 +89,7 @@ def open_model(
         own, used = running_config(stored.card, {}).flat(), model.config.flat()
         values = {key: used[key] for key in EMBEDDING_KEYS if key in keys and used[key] != own[key]} | values
     elif is_path(model):
-        path, stored = read_model(model)
+        path, stored = read_any_model(model)
     else:
         raise UserError(f"A model must be a path, a Run or an Embedder, not {type(model).__name__}.")
     config = running_config(stored.card, values, keys)

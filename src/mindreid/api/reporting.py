@@ -9,6 +9,7 @@ from mindreid.api.arguments import DataLike, Overrides, PathLike, as_output, as_
 from mindreid.api.model import ModelLike, open_model
 from mindreid.data.formats.records import as_source
 from mindreid.embedding import Embedder
+from mindreid.embedding.sources import find_backbone, untrained_model
 from mindreid.errors import UserError
 from mindreid.evaluation.held_out import ALL_KEYS, find_held_out
 from mindreid.reporting.page import PAGE, write_page
@@ -21,9 +22,12 @@ log = logging.getLogger(__name__)
 def _path_of(run: ModelLike) -> Path:
     if not isinstance(run, Embedder):
         return as_path(run)
-    if run.path is None:
+    if run.path:
+        return run.path
+    backbone = find_backbone(Path(run.card.config.model.pretrained or ""))
+    if not backbone or untrained_model(*backbone).card.fingerprint != run.card.fingerprint:
         raise UserError("A report needs a model's file, and this Embedder was not loaded from one.")
-    return run.path
+    return Path(backbone[1].name)
 
 
 def report(

@@ -25,7 +25,8 @@ def _import(arguments: Namespace) -> None:
 
 def declare(commands: Commands) -> None:
     export = commands.add("export", "Export a model, and check the file against it.", _export)
-    export.add_argument("--checkpoint", type=user_path, required=True, help="a run's folder or a model file")
+    summary = "a run's folder, a model file, or a backbone such as facebook/dinov2-small"
+    export.add_argument("--checkpoint", type=user_path, required=True, help=summary)
     export.add_argument("--file_name", type=output_file, required=True, help="with or without its suffix")
     summary = "default: by the suffix, or else MINDIR"
     export.add_argument("--file_format", type=str.upper, choices=FILE_FORMATS, help=summary)

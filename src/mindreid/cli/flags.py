@@ -8,7 +8,7 @@ from typing import Any
 
 from mindreid.api.limits import DEVICE_TARGETS, MODALITIES, Range
 
-MODEL = "a run folder, a model file, a MindIR or an ONNX file"
+MODEL = "a run folder, a model file, a MindIR, an ONNX file, or a backbone such as facebook/dinov2-small"
 DATA = "a dataset's folder or manifest"
 IMAGES = "images, folders of them, or manifests"
 

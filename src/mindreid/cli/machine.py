@@ -45,9 +45,8 @@ def _doctor(arguments: Namespace) -> None:
 def _launch(arguments: Namespace) -> int:
     from mindreid.api.evaluation import prepare_evaluation
     from mindreid.api.launching import choose_cluster, launch, launch_training
-    from mindreid.cli.parsing import parse_arguments
 
-    argv, inner = arguments.argv, parse_arguments(arguments.argv)
+    argv, inner = arguments.argv, arguments.parse(arguments.argv)
     if inner.command == "launch":
         raise UserError("Give the command to launch, such as train, and 'launch' only once.")
     target = getattr(inner, "device_target", None)

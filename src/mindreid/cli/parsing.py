@@ -24,6 +24,7 @@ def parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     commands = Commands(root)
     for module in _MODULES:
         module.declare(commands)
+    commands.parsers["launch"].set_defaults(parse=parse_arguments)  # its words are another command
     return root, commands.parsers
 
 

@@ -13,8 +13,9 @@ from mindreid.data.prefetch import prefetch
 from mindreid.data.samples import MODALITIES
 from mindreid.device.ranks import ALONE, Ranks, under_msrun
 from mindreid.embedding.graphs import ExportedGraph, Graph, OnnxRuntime
+from mindreid.embedding.sources import read_any_model
 from mindreid.errors import UserError
-from mindreid.storage.any_model import Model, ModelPath, read_model
+from mindreid.storage.any_model import Model, ModelPath
 from mindreid.storage.exported import ExportedModel
 from mindreid.storage.model import SavedModel
 
@@ -73,10 +74,10 @@ class Embedder:
 
     @classmethod
     def load(cls, run_or_file: ModelPath) -> "Embedder":
-        """Opens a run's folder, a checkpoint, a MindIR or an ONNX file."""
-        path, model = read_model(run_or_file)
+        """Opens a run's folder, a checkpoint, a MindIR, an ONNX file or a pretrained backbone's name."""
+        path, model = read_any_model(run_or_file)
         embedder = cls(model)
-        embedder.path = path.absolute()
+        embedder.path = path and path.absolute()
         return embedder
 
     def load_weights(self, model: SavedModel) -> None:
@@ -131,7 +132,7 @@ def open_embedder(
     device_id: int | None = None,
 ) -> Embedder:
     """Opens a model, and starts the device and the ranks where the file or the launch needs it."""
-    model = model if isinstance(model, Model) else read_model(model)[1]
+    model = model if isinstance(model, Model) else read_any_model(model)[1]
     if is_onnx(model):
         if device_target not in (None, "CPU"):
             raise UserError(

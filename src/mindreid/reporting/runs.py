@@ -1,4 +1,4 @@
-"""What a report knows about each run. Any part may be absent: an imported run has only a model."""
+"""A report reads these parts of each run. Any part may be absent: an imported run has only a model."""
 
 import json
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mindreid.embedding import read_card
+from mindreid.embedding.sources import find_backbone, untrained_model
 from mindreid.errors import UserError
 from mindreid.evaluation.scoring import stored_threshold
 from mindreid.retrieval.features import Origin
@@ -42,6 +43,8 @@ def _log(path: Path) -> list[dict[str, Any]]:
 
 
 def _read_run(path: Path) -> Run:
+    if backbone := find_backbone(path):
+        return Run(path, card=untrained_model(*backbone).card)
     if path.is_file():
         with path.open("rb") as file:
             is_json = path.suffix == ".json" or file.read(2) == b"{\n"
@@ -55,7 +58,7 @@ def _read_run(path: Path) -> Run:
 
 
 def read_runs(paths: Sequence[Path]) -> list[Run]:
-    """Named by as little of their paths as tells them apart, since a report gets passed on."""
+    """Runs are named by as little of their paths as tells them apart, since a report gets passed on."""
     runs = {path.resolve(): _read_run(path) for path in paths}
     for depth in count(1):
         names = ["/".join(path.parts[-depth:]) for path in runs]
