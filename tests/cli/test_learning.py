@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_demo_goes_from_poor_to_good():
     shown = succeeded(run_python("-m", "mindreid", "demo")).stdout
-    before, after = map(float, re.findall(r"rank-1 ([\d.]+)%", shown))
+    before, after = map(float, re.findall(r"(?:Before|After) training.*rank-1 ([\d.]+)%", shown))
     assert before < 30
     assert after >= 80
     assert len(list(Path().glob("demo/*/model.mindir"))) == 1

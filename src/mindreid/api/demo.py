@@ -22,11 +22,13 @@ from mindreid.training.start import first_encoder
 
 log = logging.getLogger(__name__)
 
-TRAIN_IDENTITIES, TEST_IDENTITIES = 400, 100
+TRAIN_IDENTITIES, TEST_IDENTITIES = 440, 100
 RECIPE = {
     "data.image_size": [48, 24],
     "data.ids_per_batch": 16,
     "data.images_per_id": 4,
+    "data.validation_fraction": 40 / TRAIN_IDENTITIES,  # they choose the threshold
+    "data.score_on": "test",
     "augment.pad": 1,
     "augment.erase": 0,
     "model.backbone": "resnet10",
