@@ -1,4 +1,4 @@
-"""Where the commands' messages go."""
+"""The console prints the commands' messages."""
 
 import io
 import logging
@@ -9,7 +9,7 @@ from typing import TextIO
 
 
 def _discard(stream: TextIO) -> None:
-    """Sends the rest nowhere, or each later line and Python's last flush would fail too."""
+    """The rest is sent nowhere, or each later line and Python's last flush would fail too."""
     with suppress(OSError), open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())
 

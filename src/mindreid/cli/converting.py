@@ -1,4 +1,4 @@
-"""The commands `export` and `import`."""
+"""This module declares `export` and `import`."""
 
 import logging
 from argparse import Namespace

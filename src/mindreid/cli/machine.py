@@ -1,4 +1,4 @@
-"""The commands `doctor`, which prints a Markdown table for a bug report, and `launch`."""
+"""This module declares `doctor`, which prints a Markdown table for a bug report, and `launch`."""
 
 import logging
 import platform

@@ -1,4 +1,4 @@
-"""The commands `eval`, `calibrate` and `report`."""
+"""This module declares `eval`, `calibrate` and `report`."""
 
 import logging
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""The commands `embed` and `search`."""
+"""This module declares `embed` and `search`."""
 
 import logging
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""The commands `train`, `data` and `demo`."""
+"""This module declares `train`, `data` and `demo`."""
 
 import logging
 from argparse import Namespace

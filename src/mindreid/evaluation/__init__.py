@@ -1,1 +1,1 @@
-"""The held-out images, the leak check, and the score of a model."""
+"""This package checks data, finds the held-out images, looks for leaks, and embeds a split."""

@@ -1,1 +1,1 @@
-"""Models for deployment, checked before they are handed over."""
+"""This package writes models for deployment, and checks each file."""

@@ -1,4 +1,4 @@
-"""Compares an exported file, loaded back, with its checkpoint."""
+"""An exported file is loaded back and compared with its checkpoint."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ _PROBES = max(CHECKED_BATCH_SIZES)
 
 
 def probe_images(count: int, height: int, width: int) -> np.ndarray:
-    """Coloured blocks under noise, so that each image has an embedding of its own."""
+    """The images are coloured blocks under noise, so that each has an embedding of its own."""
     rng = np.random.default_rng(0)
     blocks = rng.integers(0, 224, (count, 4, 2, 3))
     images = blocks[:, np.arange(height) * 4 // height][:, :, np.arange(width) * 2 // width]
@@ -24,13 +24,13 @@ def probe_images(count: int, height: int, width: int) -> np.ndarray:
 
 
 def probe_inputs(config: Config) -> list[np.ndarray]:
-    """Images, and for a model with two stems, which of them are infrared."""
+    """The inputs are images. A model with two stems is also told which of them are infrared."""
     images, infrared = probe_images(_PROBES, *config.data.image_size), np.arange(_PROBES, dtype=np.uint8) % 2
     return [images, infrared] if config.model.modality_stems else [images]
 
 
 def check_export(path: Path, model: SavedModel) -> float:
-    """The largest distance between the two embeddings of an image. Raises if that is more than rounding."""
+    """This returns the largest distance between two embeddings, or raises if it is more than rounding."""
     exported, inputs = ExportedModel.read(path), probe_inputs(model.config)
     graph, expected = open_graph(exported), open_graph(model)(*inputs)
     tolerance = 1e-3 if chips.current_target() == "CPU" else 2e-2  # matrix units round to 11 bits

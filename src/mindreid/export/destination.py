@@ -1,4 +1,4 @@
-"""Where an export goes, and what it may replace. This does not import MindSpore."""
+"""This module decides where an export goes and what it may replace. It does not import MindSpore."""
 
 import logging
 from dataclasses import replace
@@ -39,7 +39,7 @@ EXPORT = OutputKind("an unchanged file from `mindreid export`", _is_export)
 
 
 def card_to_write(path: Path, card: ModelCard) -> tuple[ModelCard, Threshold | None]:
-    """The export's card, and any threshold in the file at `path` that is lost by replacing it.
+    """This returns the export's card, and any threshold in the file at `path` that is lost by replacing it.
 
     A threshold that was calibrated on an export of the same weights still holds, so it is kept.
     """

@@ -1,4 +1,4 @@
-"""Compiles a network to MindIR, from which the ONNX file is made too."""
+"""A network is compiled to MindIR, from which the ONNX file is made too."""
 
 from collections.abc import Sequence
 
@@ -36,6 +36,6 @@ def compile_to_mindir(cell: nn.Cell, examples: Sequence[np.ndarray], batch_size:
 
 
 def deployed_cell(model: SavedModel, input_format: InputFormat) -> tuple[nn.Cell, int]:
-    """The network, and the length of its embeddings."""
+    """This returns the network, and the length of its embeddings."""
     cell = embedding_cell(model.weights, model.config, NativeLayers())
     return cell if input_format == "uint8_nhwc" else ChannelsFirstInput(cell), cell.encoder.width

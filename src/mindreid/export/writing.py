@@ -1,4 +1,4 @@
-"""A checkpoint in, a checked MindIR or ONNX file out."""
+"""A checkpoint becomes a checked MindIR or ONNX file."""
 
 import logging
 from pathlib import Path
@@ -19,7 +19,7 @@ def write_export(
     batch_size: int | None = None,
     input_format: InputFormat = "uint8_nhwc",
 ) -> float:
-    """Writes `path` only if the file, loaded back, matches the checkpoint. Returns the largest distance."""
+    """This writes `path` only if the file matches the checkpoint. It returns the largest distance."""
     card, lost = card_to_write(path, model.card)
     cell, dimensions = deployed_cell(model, input_format)
     images, *others = probe_inputs(model.config)

@@ -1,1 +1,1 @@
-"""Turns PyTorch checkpoints into runs. Each source gives recipe keys, and weights under our names."""
+"""PyTorch checkpoints become runs. Each source gives recipe keys, and weights under our names."""

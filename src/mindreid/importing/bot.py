@@ -1,4 +1,4 @@
-"""Checkpoints of the original strong baseline, "Bag of Tricks". Its plain ResNet has no ReLU in the stem."""
+"""The original strong baseline, "Bag of Tricks", has no ReLU in the stem of its plain ResNet."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""fast-reid's checkpoints, which need its config to say what they are."""
+"""A fast-reid checkpoint needs its config, which says what model it holds."""
 
 from pathlib import Path
 from typing import Any

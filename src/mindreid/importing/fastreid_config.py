@@ -1,4 +1,4 @@
-"""fast-reid's YAML to our recipe keys. Only what decides an embedding is read."""
+"""fast-reid's YAML is translated to our recipe keys. Only what decides an embedding is read."""
 
 import ast
 import logging

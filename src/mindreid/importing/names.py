@@ -1,4 +1,4 @@
-"""What the sources share."""
+"""A source says how another framework's checkpoint becomes a recipe and weights."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Reads a PyTorch file without running any code in it. Nothing else needs PyTorch."""
+"""A PyTorch file is read without running any code in it. Nothing else needs PyTorch."""
 
 import pickle
 import re

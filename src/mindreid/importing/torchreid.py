@@ -1,4 +1,4 @@
-"""torchreid's checkpoints. It resizes bilinearly, and has no neck but for an optional linear layer."""
+"""torchreid's models resize bilinearly, and their only neck is an optional linear layer."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""The HTML report, and the picture of a search."""
+"""This package writes what people look at: pages, pictures and tables."""

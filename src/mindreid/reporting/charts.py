@@ -1,4 +1,4 @@
-"""Numbers to the coordinates of an SVG chart. The template draws it."""
+"""Numbers become the coordinates of an SVG chart. The template draws it."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class Series(NamedTuple):
 
 
 class Axis:
-    """Covers `values`, and ends on round numbers."""
+    """The axis covers `values`, and ends on round numbers."""
 
     def __init__(self, values: np.ndarray, start: int, stop: int, form: str, base: int | None) -> None:
         self._span, self._base = (start, stop), base
@@ -79,7 +79,7 @@ def chart(
     y_reaches: Sequence[float] = (),
     marker: float | None = None,
 ) -> Chart | None:
-    """None with nothing to draw. `forms` format the axes' labels, and `bases` make them logarithmic."""
+    """This returns None if there is nothing to draw. `forms` format the axes, and `bases` make them log."""
     drawn = [(each, points) for each in series if (points := _drawable(each, bases)).size]
     if not drawn:
         return None

@@ -1,4 +1,4 @@
-"""The charts of a report."""
+"""A report's charts are made from the runs' scores and logs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _RANKS = 50
 
 
 class Result(NamedTuple):
-    """One run's score on one dataset."""
+    """A result is one run's score on one dataset."""
 
     name: str
     style: int

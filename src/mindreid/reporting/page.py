@@ -1,4 +1,4 @@
-"""The report on one or more runs."""
+"""The report is one page about one or more runs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,7 +27,7 @@ def _results(runs: Sequence[Run]) -> list[Result]:
 
 
 def _differences(runs: Sequence[Run]) -> dict[str, list[Any]]:
-    """The recipe keys on which the models differ, without any that could hold a local path."""
+    """This returns the recipe keys on which the models differ, except any that could hold a path."""
     recipes = [without_private_keys(run.card.config).flat() for run in runs if run.card]
     rows = {key: [recipe[key] for recipe in recipes] for key in (recipes[0] if recipes else ())}
     return {key: values for key, values in rows.items() if any(value != values[0] for value in values)}

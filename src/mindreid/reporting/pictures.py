@@ -1,4 +1,4 @@
-"""Small copies of the images that a page or a search shows."""
+"""A page or a search shows small copies of the images."""
 
 import base64
 import io

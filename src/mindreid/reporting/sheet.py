@@ -1,4 +1,4 @@
-"""A search as one picture: a row for each query, followed by its nearest images."""
+"""A search is drawn as one picture, with a row for each query, followed by its nearest images."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
