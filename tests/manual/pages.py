@@ -2,8 +2,11 @@
 
 import re
 import shlex
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 from tests.support import REPO
 
@@ -24,6 +27,16 @@ class Block:
         """Each line's words, without its comment."""
         lines = self.code.replace("\\\n", " ").splitlines() if self.language == "bash" else []
         return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def released_page(name: str) -> Path:
+    """This saves a page of release 0.2's manual in the working directory."""
+    shown = subprocess.run(["git", "show", f"a38f568:{name}"], cwd=REPO, capture_output=True)
+    if shown.returncode:
+        pytest.skip("release 0.2 is not in this checkout's git history")
+    page = Path(f"released-{Path(name).name}")
+    page.write_bytes(shown.stdout)
+    return page
 
 
 def blocks_of(page: Path) -> list[Block]:

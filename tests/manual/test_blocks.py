@@ -16,7 +16,7 @@ from mindreid.config.shipped import shipped_recipes
 from mindreid.data.pedestrians import draw_pedestrians
 from mindreid.export.writing import write_export
 from mindreid.storage.model import load_model
-from tests.manual.pages import PAGES, blocks_of
+from tests.manual.pages import PAGES, blocks_of, released_page
 from tests.support import REPO, run_python, succeeded, tiny_config
 
 pytestmark = pytest.mark.slow
@@ -77,3 +77,8 @@ def test_the_page_runs(page, stock):
         for code in codes:
             if named := re.match(r"# (\w+\.yaml)", code):
                 Path(named[1]).write_text(code)
+
+
+@pytest.mark.parametrize("name", ["python.md", "evaluation.md"])
+def test_the_page_of_release_0_2_still_runs(name, stock):
+    test_the_page_runs(released_page(f"docs/{name}"), stock)

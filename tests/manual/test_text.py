@@ -9,7 +9,7 @@ import pytest
 from mindreid.cli.parsing import parse_arguments
 from mindreid.config import load_config
 from mindreid.config.shipped import shipped_recipes
-from tests.manual.pages import BLOCK, CHINESE_README, PAGES, blocks_of
+from tests.manual.pages import BLOCK, CHINESE_README, PAGES, blocks_of, released_page
 from tests.support import REPO
 
 each_page = pytest.mark.parametrize("page", [*PAGES, CHINESE_README], ids=lambda page: page.name)
@@ -55,6 +55,12 @@ def test_flags_and_recipe_keys_exist(page):
             arguments = parse_arguments(words)
             if arguments.command == "train":
                 load_config(recipes.get(arguments.config.stem, recipes["resnet50"]), arguments.overrides)
+
+
+def test_the_commands_of_release_0_2_still_parse():
+    pages = "ascend clusters data deployment evaluation migration monitoring performance recipes training"
+    for name in ("README.md", *(f"docs/{page}.md" for page in pages.split())):
+        test_flags_and_recipe_keys_exist(released_page(name))
 
 
 @each_page
