@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mindspore import profiler
+from mindspore import profiler, runtime
 
 from mindreid.device import chips
 
@@ -27,4 +27,13 @@ def profiling(folder: Path, count: int, steps_left: int) -> Iterator[Callable[[]
         schedule=profiler.schedule(wait=0, warmup=0, active=count, repeat=1, skip_first=skipped),
         on_trace_ready=profiler.tensorboard_trace_handler(str(folder)),
     ) as recording:
-        yield recording.step
+        taken = 0
+
+        def step() -> None:
+            nonlocal taken
+            taken += 1
+            if taken == skipped and chips.current_target() != "CPU":
+                runtime.synchronize()  # or steps that are still queued would be recorded too
+            recording.step()
+
+        yield step
