@@ -104,6 +104,26 @@ class Windows(Joined):
         )
 
 
+class StockLayers(Joined):
+    def __init__(self):
+        super().__init__()
+        self.widths = (36, 4, 48, 24, *[120] * 7)
+        self.layers = nn.CellList(
+            [
+                nn.AvgPool2d(3, 2, pad_mode="pad", padding=1),
+                nn.AdaptiveAvgPool2d(1),
+                nn.AdaptiveAvgPool2d((4, 3)),
+                nn.AdaptiveMaxPool2d((3, 2)),
+                *(kind() for kind in (nn.ReLU6, nn.SiLU, nn.HSwish, nn.HSigmoid, nn.GELU)),
+                nn.PReLU(4, Tensor(noise(4))),
+                nn.GroupNorm(2, 4, 0.1, gamma_init=Tensor(noise(4)), beta_init=Tensor(noise(4) ** 2)),
+            ]
+        )
+
+    def parts(self, x):
+        return [(self.layers[index](4 * x), self.widths[index]) for index in range(len(self.widths))]
+
+
 class Unknown(nn.Cell):
     def construct(self, x):
         return ops.cumsum(x, 1) + 1
@@ -113,7 +133,7 @@ def translated(cell):
     return translate(compile_to_mindir(cell, [noise(1, 4, 6, 5)], None), ["x"], "y")
 
 
-@pytest.mark.parametrize("kind", [Elementwise, Reductions, Slices, Products, Windows])
+@pytest.mark.parametrize("kind", [Elementwise, Reductions, Slices, Products, Windows, StockLayers])
 def test_onnx_gives_mindspores_result_at_any_batch_size(kind):
     session, x = onnxruntime.InferenceSession(translated(kind())), noise(3, 4, 6, 5)
     expected = kind()(Tensor(x)).asnumpy()

@@ -63,7 +63,8 @@ def test_it_trains_on_two_ranks_as_on_one_and_its_export_needs_no_plugin(install
     assert np.abs(state["loss.proxy.proxies"]).max() > 0
     assert all(name.lower().startswith("bird") for name in load_model(Path("two")).identities)
 
-    succeeded(command("export", "--checkpoint", "two", "--file_name", "small.onnx", **installed))
+    for name in ("small.onnx", "small.mindir"):  # an export checks itself against the checkpoint
+        succeeded(command("export", "--checkpoint", "two", "--file_name", name, **installed))
     assert succeeded(run_python("-c", WITHOUT_MINDSPORE, sightings / "0.jpg")).stdout.split() == [
         "12",
         "False",

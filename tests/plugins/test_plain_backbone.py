@@ -11,6 +11,7 @@ from mindreid.device.session import Device
 from mindreid.errors import UserError
 from mindreid.layers import NativeLayers
 from mindreid.models.encoder import Encoder
+from mindreid.models.plain import _PaddedMaxPool
 from mindreid.models.weights import arrays_of, load_arrays
 from mindreid.training.learner import Learner, make_encoder
 from tests.support import copied, tiny_config
@@ -51,6 +52,16 @@ def test_it_computes_and_tracks_as_the_stock_cell_does():
     found = arrays_of(encoder.backbone.get_parameters())
     for name, expected in arrays_of(stock.get_parameters()).items():
         np.testing.assert_allclose(found[name], expected, atol=1e-5, err_msg=name)
+
+
+def test_padded_max_pooling_gives_the_stock_result():
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    rng = np.random.default_rng(0)
+    for _ in range(12):
+        size, stride, ceil = int(rng.integers(2, 5)), int(rng.integers(1, 4)), bool(rng.integers(2))
+        stock = nn.MaxPool2d(size, stride, "pad", int(rng.integers(size // 2 + 1)), ceil_mode=ceil)
+        x = Tensor(rng.normal(-3, 1, (2, 3, *rng.integers(4, 10, 2))).astype(np.float32))
+        np.testing.assert_array_equal(_PaddedMaxPool(stock)(x).asnumpy(), stock(x).asnumpy())
 
 
 def test_the_seed_decides_the_first_weights():

@@ -11,7 +11,7 @@ _CENTRES_STREAM = 5
 
 
 class CentreLoss(nn.Cell):
-    """The mean squared distance of features [N, D] from the learnt `centres` of their labels."""
+    """This is the mean squared distance of features [N, D] from the learnt `centres` of their labels."""
 
     def __init__(self, classes: int, width: int, seed: int = 0) -> None:
         super().__init__()

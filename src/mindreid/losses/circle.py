@@ -15,7 +15,7 @@ from mindreid.registry import LOSSES, LossSpec
 
 
 def circle_logits(cosine: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-    """As a positive and as a negative, before the scale. The weights carry no gradient."""
+    """Returns the unscaled logits of a positive and of a negative pair. The weights carry no gradient."""
     fixed = ops.stop_gradient(cosine)
     return ops.relu(1 + margin - fixed) * (cosine - (1 - margin)), ops.relu(fixed + margin) * (
         cosine - margin
@@ -28,7 +28,7 @@ def _log_sum_exp(scores: Tensor, mask: Tensor) -> Tensor:
 
 
 class CircleLoss(nn.Cell):
-    """Takes features [N, D] and labels [N]. It is the mean over anchors with a positive and a negative."""
+    """It takes features [N, D] and labels [N], and averages over anchors with a positive and a negative."""
 
     def __init__(self, margin: float = 0.25, scale: float = 128.0) -> None:
         super().__init__()

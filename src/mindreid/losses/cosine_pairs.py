@@ -8,7 +8,7 @@ from mindreid.registry import LOSSES, LossSpec
 
 
 class CosinePairLoss(nn.Cell):
-    """The positive pairs' mean shortfall below one cosine, plus the negative pairs' mean excess over another.
+    """This loss pulls positive pairs above one cosine, and pushes negative pairs below another.
 
     The two means are separate, so the many negatives do not drown the few positives.
     """

@@ -14,7 +14,7 @@ _TINY = 1e-12
 
 
 class CrossEntropy(nn.Cell):
-    """The mean loss of logits [N, C] for labels [N] in [0, C). `smoothing` is spread over all C classes.
+    """This is the mean loss of logits [N, C] for labels [N] in [0, C). `smoothing` is spread over C.
 
     With a `Margin`, it takes cosines. A `gamma` above 0 gives the focal loss (Lin et al., 2017), which
     multiplies each image's loss by (1 - exp(-loss)) to that power.
@@ -48,7 +48,7 @@ class CrossEntropy(nn.Cell):
 
 
 class ShardedCrossEntropy(CrossEntropy):
-    """Takes the global batch's logits for this rank's share of the classes, and this rank's labels.
+    """It takes the global batch's logits for this rank's share of the classes, and this rank's labels.
 
     Every rank gets the global batch's loss. Only a few numbers an image cross between them.
     """

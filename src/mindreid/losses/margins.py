@@ -1,4 +1,4 @@
-"""From a classifier's cosines to logits."""
+"""A margin turns a classifier's cosines into logits, as CosFace, ArcFace and Circle loss do."""
 
 import math
 

@@ -18,7 +18,7 @@ _DISTANCES = ("euclidean", "squared_euclidean", "cosine", "unit_euclidean")
 
 
 def _largest(scores: Tensor, allowed: Tensor) -> Tensor:
-    """Each row's allowed column with the largest score, or any column if none is allowed."""
+    """Returns each row's allowed column with the largest score, or any column if none is allowed."""
     below_all = ops.broadcast_to(ops.amin(scores) - 1, scores.shape)
     return ops.Argmax(1)(ops.select(allowed > 0, scores, below_all))
 
@@ -43,7 +43,7 @@ class BatchHardTriplet(nn.Cell):
         self.distance = distance
 
     def remoteness(self, features: Tensor) -> Tensor:
-        """[N, N], which orders each row as the distance does.
+        """Returns a matrix [N, N] that orders each row as the distance does.
 
         Centring and scaling keep it accurate, and in range on chips that multiply matrices in float16.
         """
@@ -54,7 +54,7 @@ class BatchHardTriplet(nn.Cell):
         return ops.square(centred).sum(1) - 2 * products(centred, centred)
 
     def distance_to(self, features: Tensor, partners: Tensor) -> Tensor:
-        """From the pairs themselves, since the matrix of products cancels for close ones."""
+        """It measures the pairs themselves, since the matrix of products cancels for close ones."""
         others = ops.gather(features, partners, 0)
         if self.distance == "cosine":
             return 1 - (features * others).sum(1)

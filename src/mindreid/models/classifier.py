@@ -17,7 +17,7 @@ _BLOCK_CLASSES = 4096
 
 
 def _first_weights(rows: slice, width: int, std: float, seed: int) -> np.ndarray:
-    """Drawn in blocks, so that a class gets the same row however the classes are shared out."""
+    """The rows are drawn in blocks, so that a class gets the same row however the classes are shared out."""
     weights = np.empty((rows.stop - rows.start, width), np.float32)
     for first in range(rows.start - rows.start % _BLOCK_CLASSES, rows.stop, _BLOCK_CLASSES):
         start, stop = max(first, rows.start), min(first + _BLOCK_CLASSES, rows.stop)
@@ -28,7 +28,7 @@ def _first_weights(rows: slice, width: int, std: float, seed: int) -> np.ndarray
 
 
 class Classifier(nn.Cell):
-    """Without a bias. It returns logits for each part: products, or cosines that the loss then scales.
+    """The classifier has no bias. It returns each part's logits, or cosines that the loss then scales.
 
     Over several `ranks`, it gives the global batch's logits for this rank's classes.
     """
@@ -55,7 +55,7 @@ class Classifier(nn.Cell):
 
 
 class ClassifyingNetwork(nn.Cell):
-    """Images to the features that are compared with each other, and the logits."""
+    """This network returns the features that the losses compare, and the logits."""
 
     def __init__(self, encoder: Encoder, classifier: Classifier | None, config: Config) -> None:
         super().__init__(auto_prefix=False)

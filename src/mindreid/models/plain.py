@@ -1,7 +1,8 @@
-"""Makes an ordinary MindSpore Cell into a backbone, with all that the built-in ones have."""
+"""An ordinary MindSpore Cell becomes a backbone here, with mixed precision, SyncBN and stages."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import mindspore as ms
 import numpy as np
@@ -12,6 +13,8 @@ from mindreid.errors import UserError
 from mindreid.layers import Layers
 from mindreid.layers.norm import EPSILON, MOMENTUM, MomentNorm, Norm, Normalise
 
+_LOWEST = -6e4  # within float16's range
+_POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
 _STOCK_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 _OTHER_BATCH_NORMS = (
     nn.BatchNorm3d,
@@ -24,13 +27,42 @@ _OTHER_BATCH_NORMS = (
 _IN_FLOAT32 = (Norm, *_STOCK_NORMS, nn.LayerNorm, nn.GroupNorm, nn.Softmax)
 
 
-class _AnyNorm(MomentNorm):
-    """BatchNorm with any epsilon and momentum, over any number of axes."""
+class _RowNorm(MomentNorm):
+    """This is BatchNorm of [N, C] or [N, C, L]."""
 
     def construct(self, x: Tensor) -> Tensor:
-        maps = x if x.ndim == 4 else x.reshape(-1, x.shape[1], x.shape[2] if x.ndim == 3 else 1, 1)
+        maps = x.reshape(-1, x.shape[1], x.shape[2] if x.ndim == 3 else 1, 1)
         y = self.normalise_and_track(maps) if self.training else self.normalise_by_history(maps)
-        return y if x.ndim == 4 else y.reshape((-1,) + x.shape[1:])  # noqa: RUF005
+        return y.reshape((-1,) + x.shape[1:])  # noqa: RUF005
+
+
+@ops.constexpr
+def _padding(sides: tuple[int, ...], windows: tuple[tuple[int, ...], ...], ceil: bool) -> tuple[Any, Tensor]:
+    """Returns the padding of each axis, and a map that is very low in the padding and 0 elsewhere."""
+    pads = []
+    for side, (size, stride, pad) in zip(sides, windows, strict=True):
+        last = (
+            (side + 2 * pad - size + (stride - 1) * ceil) // stride * stride
+        )  # where the last window starts
+        last -= stride * (ceil and last >= side + pad)
+        pads.append((pad, max(last + size - side - pad, 0)))
+    border = np.pad(np.zeros(sides, np.float32), pads, constant_values=_LOWEST)
+    return ((0, 0), (0, 0), *pads), Tensor(border)
+
+
+class _PaddedMaxPool(nn.Cell):
+    """The stock Cell pools in three dimensions, and then loses the shapes that an export needs."""
+
+    def __init__(self, stock: nn.MaxPool2d) -> None:
+        super().__init__()
+        given = stock.max_pool
+        size, stride, pad = (tuple(each[-2:]) for each in (given.ksize, given.strides, given.pads))
+        self.windows, self.ceil = tuple(zip(size, stride, pad, strict=True)), bool(given.ceil_mode)
+        self.pool = ops.MaxPool(size, stride)
+
+    def construct(self, x: Tensor) -> Tensor:
+        pads, border = _padding(x.shape[2:], self.windows, self.ceil)
+        return self.pool(ops.Pad(pads)(x) + ops.cast(border, x.dtype))
 
 
 def _own_norm(stock: nn.Cell, layers: Layers) -> Norm:
@@ -39,16 +71,24 @@ def _own_norm(stock: nn.Cell, layers: Layers) -> Norm:
     if isinstance(stock, nn.BatchNorm2d) and np.allclose((stock.eps, momentum), (EPSILON, MOMENTUM), atol=0):
         norm = layers.batch_norm(channels, layers.ranks)
     else:
-        norm = _AnyNorm(channels, Normalise(layers.ranks, stock.eps, momentum))
+        kind = MomentNorm if isinstance(stock, nn.BatchNorm2d) else _RowNorm
+        norm = kind(channels, Normalise(layers.ranks, stock.eps, momentum))
         norm.by_history = ops.BatchNorm(is_training=False, epsilon=stock.eps)
     for name in ("gamma", "beta", "moving_mean", "moving_variance"):
         setattr(norm, name, getattr(stock, name))
     return norm
 
 
-def _replace_norms(network: nn.Cell, layers: Layers, backbone: str) -> None:
-    replacements: dict[int, Norm] = {}  # one Cell may be used in several places
+def _replace_layers(network: nn.Cell, layers: Layers, backbone: str) -> None:
+    replacements: dict[int, nn.Cell] = {}  # one Cell may be used in several places
     for path, cell in list(network.cells_and_names()):
+        if (
+            type(cell) is nn.MaxPool2d
+            and cell.use_pad
+            and not cell.return_indices
+            and max(cell.max_pool.dilation) == 1
+        ):
+            replacements[id(cell)] = _PaddedMaxPool(cell)
         if not isinstance(cell, _STOCK_NORMS + _OTHER_BATCH_NORMS):
             continue
         is_stock = isinstance(cell, _STOCK_NORMS) and type(cell).construct is nn.BatchNorm2d.construct
@@ -96,11 +136,12 @@ def plain_backbone(make: Callable[[], nn.Cell], config: Config, layers: Layers) 
     seeded = partial(seeded_cell, make, layers.rng, f"The backbone {name}")
     channels = _channels(seeded(), config)  # on a copy, so that the real one is compiled only in its place
     network = seeded()
-    _replace_norms(network, layers, name)
+    _replace_layers(network, layers, name)
     if layers.precision != ms.float32:
         network.to_float(layers.precision)
         for _, cell in network.cells_and_names():
-            if isinstance(cell, _IN_FLOAT32):
+            is_pool = isinstance(cell, (*_POOLS, _PaddedMaxPool))  # MindSpore documents none in bfloat16
+            if isinstance(cell, _IN_FLOAT32) or (is_pool and layers.precision == ms.bfloat16):
                 cell.to_float(ms.float32)
     return network, channels
 

@@ -1,4 +1,4 @@
-"""Feature maps to one float32 vector an image: its parts, one after another."""
+"""Pooling turns feature maps into one float32 vector for each image, with its parts in a row."""
 
 import mindspore as ms
 import numpy as np

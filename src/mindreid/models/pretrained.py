@@ -34,7 +34,7 @@ def _download(name: str) -> Path:
 
 
 def find_pretrained(source: str) -> Path:
-    """The file for a path, a folder, a run or a Hugging Face name."""
+    """Returns the file for a path, a folder, a run or a Hugging Face name."""
     path = Path(source).expanduser()
     if checkpoint_steps(path):
         return find_model(path)[0]

@@ -9,7 +9,7 @@ from mindreid.storage.tensors import Arrays
 
 
 def arrays_of(parameters: Iterable[Parameter]) -> Arrays:
-    """By name. On CPU these are views of the live values."""
+    """Returns the values by name. On CPU these are views of the live values."""
     return {parameter.name: parameter.asnumpy() for parameter in parameters}
 
 

@@ -29,7 +29,7 @@ def _spread(given: Arrays, fresh: Arrays, new_parts: str) -> Arrays:
 
 
 def first_encoder(job: Job, device: Device) -> Encoder:
-    """The encoder as a new run starts it."""
+    """Returns the encoder with the weights that a new run starts from."""
     encoder, model, file = make_encoder(job.config, device), job.config.model, job.parent.file
     if file is None:
         return encoder

@@ -12,6 +12,7 @@ from mindreid.export.onnx.mindir_nodes import array_of, result_type, value_of
 from mindreid.export.onnx.operators import RULES
 
 OPSET, _IR_VERSION = 13, 7  # old enough for every converter that is still kept
+_BRANCH = Untranslated("Switch")  # a branch that depends on the data is a graph of its own
 
 
 def _declared(name: str, tensor: Any) -> Any:
@@ -53,7 +54,9 @@ def translate(mindir: bytes, input_names: Sequence[str], output_name: str) -> by
         values[node.output[0]] = (
             value_of(node.attribute[0])
             if node.op_type == "Constant"
-            else _apply(add, node, primitives.get(node.op_type), [values[name] for name in node.input])
+            else _apply(
+                add, node, primitives.get(node.op_type), [values.get(name, _BRANCH) for name in node.input]
+            )
         )
     (output,) = graph.output
     add("Identity", values[output.name])

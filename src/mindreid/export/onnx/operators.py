@@ -7,6 +7,7 @@ import numpy as np
 from onnx import TensorProto
 
 from mindreid.export.onnx.builder import Node, Value, no_onnx_form
+from mindreid.export.onnx.stock import STOCK_RULES
 
 Rule = Callable[..., Any]
 
@@ -116,6 +117,7 @@ def _slice(node: Node, x: Value, begin: Any, sizes: Any) -> Value:
 
 
 RULES: dict[str, Rule] = {name: _renamed(operator) for name, operator in _RENAMED.items()} | {
+    **STOCK_RULES,
     **dict.fromkeys(["Depend", "Identity", "Load", "StopGradient"], lambda node, x, *_: x),
     **dict.fromkeys(["ExpandDims", "Reshape", "Squeeze"], _reshape),
     **dict.fromkeys(["BatchMatMul", "MatMul"], _product),

@@ -84,7 +84,7 @@ def _network(spec: ResNet, model: ModelConfig, layers: Any) -> Any:
     from mindreid.models.blocks import NonLocal, through_own_stems
 
     class Block(nn.Cell):
-        """A residual block: two 3x3 convolutions, or a bottleneck of 1x1, 3x3 and 1x1."""
+        """A residual block has two 3x3 convolutions, or a bottleneck of 1x1, 3x3 and 1x1."""
 
         def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool, ibn: bool) -> None:
             super().__init__()
