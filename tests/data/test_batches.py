@@ -1,5 +1,6 @@
 import colorsys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from mindreid.config.data import DataConfig
 from mindreid.config.schema import AugmentConfig
 from mindreid.data.augment import COLOUR_DRAWS, DRAWS, augment, recolour
 from mindreid.data.formats import read_dataset
+from mindreid.data.images import load_image
 from mindreid.data.loader import Loader
 from mindreid.data.sampler import PKSampler
 from mindreid.data.samples import MODALITIES, Dataset, Sample
@@ -78,6 +80,26 @@ def test_batches_depend_on_neither_workers_nor_cache_nor_restarts_nor_ranks(pede
         assert np.array_equal(whole, images(range(25), slice(None), f"data.workers={workers}"))
     assert np.array_equal(whole[7:, 3:6], images(range(7, 25), slice(3, 6), "data.cache_mb=0"))
     assert not np.array_equal(whole, images(range(25), slice(None), "train.seed=1"))
+
+
+def test_a_batch_names_each_images_row_camera_and_modality(pedestrians):
+    config = tiny_config("augment={flip: 0, pad: 0, erase: 0}")
+    first = read_dataset(pedestrians, config.data)
+    kinds = ("", *MODALITIES)
+    relabelled = [
+        sample._replace(camera=("c1", "", "a")[row % 3], modality=kinds[row // 2 % 3])
+        for row, sample in enumerate(first.train)
+    ]
+    samples, cameras = first.train + relabelled, {}
+    for batch in Loader([first, replace(first, train=relabelled)], config).batches(range(22)):
+        for image, row, camera, modality in zip(
+            batch.images, batch.index, batch.camera, batch.modality, strict=True
+        ):
+            assert np.array_equal(image, load_image(pedestrians / samples[row].path, config.data))
+            assert kinds[modality + 1] == samples[row].modality
+            assert cameras.setdefault((row >= len(first.train), samples[row].camera), camera) == camera
+    assert cameras[True, ""] == -1
+    assert [cameras[key] for key in sorted(cameras) if key[1]] == list(range(len(cameras) - 1))
 
 
 IMAGE = np.random.default_rng(0).integers(1, 100, (40, 20, 3), np.uint8)

@@ -47,9 +47,10 @@ def make_run(name, pedestrians, *overrides):
         {
             "step": step,
             "loss": None if step == 5 else 9 / step,
-            "centre_loss": 1,
-            "lr": 1e-3,
-            "loss_scale": 1024,
+            "centre_loss": 1 / step,
+            "flat_loss": 0.1,
+            "lr": 1e-3 / step,
+            "loss_scale": 1024 if step < 500 else 2048,
         }
         for step in range(1, 901)
     ]
@@ -86,6 +87,7 @@ def test_shows_the_scored_order_with_names_as_text(pedestrians):
         "&lt;script&gt;",
     ):
         assert expected in text
+    assert not re.search("Flat loss|Validation|before training", text)
     assert not re.search(rf"<script|<img src=x|\bnan\b|{re.escape(str(pedestrians))}", text)
 
 
@@ -97,6 +99,25 @@ def test_compares_runs_and_reads_the_scores_of_earlier_versions(pedestrians):
     text = page("new", "older", "new/scores.json")
     assert (text.count("The threshold is"), text.count("<code>optimizer.lr</code>")) == (1, 1)
     assert f"{scores.mAP:.2%}" in text
+
+
+def test_draws_validation_from_the_start_and_compares_only_like_with_like(pedestrians):
+    result = replace(make_run("run", pedestrians)[1], split="validation")
+    start = replace(result, step=0, scores=replace(result.scores, mAP=0.1234))
+    Path("run/scores.json").write_text(scores_json(result))
+    Path("run/start-scores.json").write_text(scores_json(start))
+    lines = [{"step": 10 * at, "validation_mAP": value} for at, value in enumerate([0.3, 0.5, 0.5, 0.4], 1)]
+    Path("run/metrics.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    text = page("run")
+    assert re.search(r"before training</th>[^\n]*(\n[^\n]*){0,3}12\.34%", text)
+    assert "best validation mAP was 50.00%, at step 20." in text
+    points = re.search(r'Validation mAP.*?points="(.*?)"', text, re.DOTALL)[1]
+    heights = [float(point.split(",")[1]) for point in points.split()]
+    assert np.corrcoef(heights, [0.1234, 0.3, 0.5, 0.5, 0.4])[0, 1] == pytest.approx(-1, abs=1e-5)
+
+    for other in (replace(result, split="test"), replace(result, post_processing=["flip"])):
+        Path("run/scores.json").write_text(scores_json(other))
+        assert "before training" not in page("run")
 
 
 def test_leaves_the_threshold_out_under_other_resizing(pedestrians):

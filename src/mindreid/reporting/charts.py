@@ -79,11 +79,13 @@ def chart(
     y_reaches: Sequence[float] = (),
     marker: float | None = None,
 ) -> Chart | None:
-    """This returns None if there is nothing to draw. `forms` format the axes, and `bases` make them log."""
+    """An empty or flat chart is None. `forms` format the axes, and `bases` make them logarithmic."""
     drawn = [(each, points) for each in series if (points := _drawable(each, bases)).size]
     if not drawn:
         return None
     xs, ys = np.concatenate([points for _, points in drawn], 1)
+    if np.ptp(ys) <= 1e-9 * np.abs(ys).max():
+        return None
     x = Axis(np.append(xs, [] if marker is None else marker), LEFT, RIGHT, forms[0], bases[0])
     y = Axis(np.append(ys, y_reaches), BOTTOM, TOP, forms[1], bases[1])
     lines = []

@@ -37,12 +37,25 @@ def _logged(run: Run, style: int, key: str) -> Series:
     )
 
 
+def _validation(run: Run, style: int, score: str) -> Series:
+    """The curve begins with the starting weights, where they were scored on the same split."""
+    series = _logged(run, style, f"validation_{score}")
+    if not (series.x and run.start_scores and all(each.split == "validation" for each in run.start_scores)):
+        return series
+    start = float(np.mean([getattr(each.scores, score) for each in run.start_scores]))
+    return series._replace(x=[0, *series.x], y=[start, *series.y])
+
+
 def training_charts(runs: Sequence[Run]) -> list[Chart]:
     def of(key: str) -> list[Series]:
         return [_logged(run, style, key) for style, run in enumerate(runs)]
 
     terms = dict.fromkeys(key for run in runs for line in run.log for key in line if key.endswith("_loss"))
     charts = [
+        *(
+            chart(title, "step", [_validation(run, at, key) for at, run in enumerate(runs)], (",.0f", "%"))
+            for key, title in (("mAP", "Validation mAP"), ("rank1", "Validation rank-1"))
+        ),
         *(
             chart(key.replace("_", " ").capitalize(), "step", of(key), y_reaches=[0])
             for key in ("loss", *terms)

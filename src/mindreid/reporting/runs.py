@@ -26,6 +26,22 @@ class Run:
     card: ModelCard | None = None
     log: list[dict[str, Any]] = field(default_factory=list)
     scores: list[Evaluation] = field(default_factory=list)  # one for each dataset
+    start_scores: list[Evaluation] = field(default_factory=list)  # of the weights that it started from
+
+    def start_of(self, scores: Evaluation) -> Evaluation | None:
+        """Returns the starting score that was measured as `scores` was. Equal chance means equal labels."""
+
+        def setting(each: Evaluation) -> tuple[object, ...]:
+            queries = each.scores.scored_queries, each.scores.skipped_queries, each.scores.chance
+            return each.split, each.protocol, each.resizing, each.post_processing, queries
+
+        at = next(at for at, each in enumerate(self.scores) if each is scores)
+        return next((x for x in self.start_scores[at : at + 1] if setting(x) == setting(scores)), None)
+
+    def best_validation(self) -> dict[str, Any] | None:
+        """Returns the first log line with the highest validation mAP."""
+        lines = [line for line in self.log if isinstance(line.get("validation_mAP"), float)]
+        return max(lines, key=lambda line: line["validation_mAP"], default=None)
 
     def threshold_for(self, scores: Evaluation) -> Threshold | None:
         is_plain = scores.metric == "cosine" and not scores.post_processing
@@ -50,11 +66,14 @@ def _read_run(path: Path) -> Run:
             is_json = path.suffix == ".json" or file.read(2) == b"{\n"
         return Run(path, scores=[read_scores(path)]) if is_json else Run(path, card=read_card(path))
     folder = RunFolder(path)
-    scores = [read_scores(each) for each in takewhile(Path.is_file, map(folder.scores, count()))]
+    scores, start_scores = (
+        [read_scores(each) for each in takewhile(Path.is_file, map(name, count()))]
+        for name in (folder.scores, folder.start_scores)
+    )
     log, card = _log(folder.metrics), read_card(path) if folder.has_trained() else None
     if not (card or log or scores):
         raise UserError(f"There is no run at {path}: it has no model, no metrics.jsonl and no scores.json.")
-    return Run(path, card=card, log=log, scores=scores)
+    return Run(path, card=card, log=log, scores=scores, start_scores=start_scores)
 
 
 def read_runs(paths: Sequence[Path]) -> list[Run]:

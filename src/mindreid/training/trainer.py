@@ -12,7 +12,7 @@ from mindreid.data.loader import Loader, Lookahead
 from mindreid.device.collectives import Exchange
 from mindreid.device.profiling import profiling
 from mindreid.device.session import Device
-from mindreid.errors import RunError, Stopped
+from mindreid.errors import RunError, Stopped, UserError
 from mindreid.models.encoder import Encoder
 from mindreid.retrieval.result import Evaluation
 from mindreid.storage.model import SavedModel, checkpoint_steps, load_model
@@ -46,6 +46,8 @@ class Trainer:
         self.job, self.config, self.device, self.ranks = job, job.config, device, device.ranks
         self.exchange = Exchange(device.ranks)
         self.callbacks = [Progress(), Summaries(), *callbacks, HealthCheck()]
+        if wrong := [each for each in self.callbacks if not isinstance(each, Callback)]:
+            raise UserError(f"A callback must be an instance of mindreid.Callback, and {wrong[0]!r} is not.")
         self.step, self.is_last_step, self._is_stop_requested = 0, False, False
 
     @property
