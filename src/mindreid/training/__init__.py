@@ -1,4 +1,4 @@
-"""Training. The objective and the step work around any network."""
+"""Start reading at trainer.py. The objective and the step also work around any network."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ _MODULES = {"LossScale": "loss_scale", "LossScaleStep": "step", "Objective": "ob
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on use, so that a job's input is checked without waiting for MindSpore."""
+    """These are imported on use, so that a job's input is checked without waiting for MindSpore."""
     if name in _MODULES:
         return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

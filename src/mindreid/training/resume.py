@@ -52,7 +52,7 @@ _MEND = "Use another --output_dir, or repeat that run's command to continue it."
 def read_datasets(
     run: RunFolder, sources: Sequence[DataSource], data: DataConfig
 ) -> tuple[list[Dataset], list[str]]:
-    """Split as this run has them, or anew. Also how they have changed since the run began."""
+    """Returns the datasets, in this run's split if it has one, and how they have changed since it began."""
     datasets, changes = [], []
     for index, source in enumerate(sources):
         if run.is_recorded() and run.split(index).exists():

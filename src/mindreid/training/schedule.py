@@ -37,7 +37,7 @@ def _shipped() -> dict[str, Config]:
 
 
 def _source_of(config: Config, *keys: str) -> Config | None:
-    """Of the shipped recipes that agree with `config` on `keys`, the one that it differs least from."""
+    """Returns the shipped recipe that differs least from `config`, of those that agree with it on `keys`."""
     own, recipes = config.flat(), [(recipe, recipe.flat()) for recipe in _shipped().values()]
     agreeing = [
         (recipe, values) for recipe, values in recipes if all(values[key] == own[key] for key in keys)
@@ -99,7 +99,7 @@ def keep_stored_schedule(config: Config, stored: Config) -> Config:
 
 
 def rate_advice(config: Config, path: Path) -> str | None:
-    """For a recipe's own learning rate under a batch of half or twice its size, or more.
+    """Returns advice if a recipe keeps its learning rate while its batch is halved or doubled, or more.
 
     That is the recipe at `path` if the command line changed its batch, and else the shipped one behind it.
     """

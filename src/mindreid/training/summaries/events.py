@@ -1,4 +1,4 @@
-"""A file of events, in the framing that MindInsight and TensorBoard share."""
+"""An event file has the framing that MindInsight and TensorBoard share."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _HEADER, _FOOTER = struct.Struct("<QI"), 4  # the length and its checksum; the e
 
 
 def read_events(path: Path) -> Iterator[bytes]:
-    """Up to any that a kill has cut short."""
+    """Yields the events, up to any that a kill has cut short."""
     with path.open("rb") as file:
         while len(header := file.read(_HEADER.size)) == _HEADER.size:
             length = _HEADER.unpack(header)[0]
@@ -24,7 +24,7 @@ def read_events(path: Path) -> Iterator[bytes]:
 
 
 class EventFile:
-    """Takes over from the run's earlier file, with its events up to `start`, so that a curve is one line.
+    """It copies the events up to `start` from the run's earlier file, so that a curve is one line.
 
     `message` is the events' protobuf class. The viewers order files by the time in their names, and read
     anew when one disappears.

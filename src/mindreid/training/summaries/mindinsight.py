@@ -1,4 +1,4 @@
-"""Summaries for MindInsight. It looks only one folder deep, so they lie in the run's folder itself."""
+"""MindInsight looks only one folder deep, so its summaries lie in the run's folder itself."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A batch as one picture."""
+"""A contact sheet shows a batch as one picture."""
 
 import io
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Sheet(NamedTuple):
     png: bytes
 
     def as_image(self, bytes_field: str) -> dict[str, int | bytes]:
-        """The fields of a summary's image. The viewers differ only in what they call the bytes."""
+        """Returns the fields of a summary's image. The viewers differ only in what they call the bytes."""
         return {"height": self.height, "width": self.width, "colorspace": 3, bytes_field: self.png}
 
 

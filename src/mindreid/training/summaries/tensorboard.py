@@ -1,4 +1,4 @@
-"""Summaries for TensorBoard."""
+"""TensorBoard gets the same curves, batch and recipe as MindInsight."""
 
 import json
 from collections.abc import Mapping
