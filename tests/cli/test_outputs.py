@@ -43,7 +43,7 @@ FOLDERS = {
 }
 # The flags that take free text or a path, and write nothing there. `calibrate` adds to its checkpoint.
 INPUTS = "config data_dir checkpoint features images query gallery file backbone source_config rank_table"
-INPUTS += " overrides runs words"
+INPUTS += " overrides runs argv"
 
 each_file = pytest.mark.parametrize("flag", FILES, ids=" ".join)
 
