@@ -23,7 +23,7 @@ WORDS = [
 ]
 WITHOUT_MINDSPORE = """
 import sys, mindreid
-print(mindreid.Embedder("small.onnx")([sys.argv[1]]).shape[1], "mindspore" in sys.modules)
+print(mindreid.Embedder.load("small.onnx")([sys.argv[1]]).shape[1], "mindspore" in sys.modules)
 """
 
 

@@ -29,7 +29,7 @@ NETWORK_KEYS = (*BACKBONE_KEYS, "options", *HEAD_KEYS, "embedding", "pixel_mean"
 
 class ModelConfig(Section):
     backbone: str = "resnet50"
-    """A [built-in network](recipes.md#backbones), or one that a [plugin](extending.md) adds."""
+    """A [built-in network](recipes.md#pretrained-weights), or one that a [plugin](extending.md) adds."""
     options: Options = Field(default_factory=dict)
     """The backbone's own options, such as `model.options.width=32`."""
     pretrained: str | None = "timm/resnet50.tv_in1k"
