@@ -68,9 +68,8 @@ class RunFolder:
             return False
         if (version := run_started_in(self.path)) is not None:
             return version == FIRST_VERSION
-        return (
-            "deep_images" not in read_stored_recipe(self.config).data.model_fields_set
-        )  # a key of version 2
+        stated = read_stored_recipe(self.config).data.model_fields_set
+        return "deep_images" not in stated  # a key of version 2
 
     def kept_settings(self) -> dict[str, object]:
         """Returns an earlier run's values for the keys that its command could not name."""
