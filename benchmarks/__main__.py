@@ -31,7 +31,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--case", action="append", choices=CASES, help="default: all")
-    add("--torch_python", help="an interpreter with torch, torchvision and transformers")
+    add("--torch_python", help="an interpreter with torch, torchvision, timm and transformers")
     add("--peer_python", help="one that can also import fastreid, and torchreid with its Cython evaluator")
     add("--data_dir", type=Path, help="such as Market-1501; default: generated pedestrians")
     add("--market_features", type=Path, help="re-rank this features file, not generated ones")

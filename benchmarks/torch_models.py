@@ -1,4 +1,4 @@
-"""Each recipe's network in PyTorch, from torchvision, torchreid, fast-reid or transformers."""
+"""Each recipe's network in PyTorch, from torchvision, timm, torchreid, fast-reid or transformers."""
 
 import collections.abc
 from contextlib import ExitStack
@@ -20,6 +20,19 @@ class Transformer(Head):
 
     def features(self, images: Tensor) -> Tensor:
         return self.backbone(images, **self.options).last_hidden_state[:, 0]
+
+
+class Timm(Head):
+    def __init__(self, model: dict, image_size: list[int], classes: int) -> None:
+        import timm
+
+        is_swin = model["backbone"].startswith("swin")
+        name, size = model["backbone"], {"img_size": tuple(image_size)} if is_swin else {}
+        if is_swin:
+            window = "window12_384" if name.endswith("_384") else "window7_224"
+            name = f"{name.removesuffix('_384')}_patch4_{window}"
+        backbone = timm.create_model(name, num_classes=0, drop_path_rate=model["drop_path"], **size)
+        super().__init__(backbone, backbone.num_features, classes)
 
 
 class Torchreid(nn.Module):
@@ -69,11 +82,13 @@ class FastReid(nn.Module):
         return sum(self.embed({"images": images, "targets": labels}).values())
 
 
-def build(model: dict, classes: int, by_fastreid: bool) -> nn.Module:
+def build(model: dict, image_size: list[int], classes: int, by_fastreid: bool) -> nn.Module:
     """It returns the loss, and has `embed`."""
     name = model["backbone"]
     if name in _TRANSFORMERS:
         return Transformer(name, classes)
+    if name.startswith(("swin", "convnext")):
+        return Timm(model, image_size, classes)
     if name.startswith("osnet") or model["parts"] == "pcb":
         return Torchreid(f"pcb_p{model['stripes']}" if model["parts"] == "pcb" else name, classes)
     if by_fastreid or model["ibn"] or model["non_local"] or model["parts"] == "mgn":

@@ -33,7 +33,8 @@ def main() -> None:
     job, mode = json.loads(Path(sys.argv[1]).read_text()), sys.argv[2]
     layout = torch.channels_last if mode in ("channels-last", "bfloat16") else torch.contiguous_format
     precision, images = torch.autocast("cpu", enabled=mode == "bfloat16"), Images(job)
-    model = build(job["model"], max(job["labels"]) + 1, mode == "fast-reid").to(memory_format=layout).train()
+    model = build(job["model"], job["data"]["image_size"], max(job["labels"]) + 1, mode == "fast-reid")
+    model = model.to(memory_format=layout).train()
     optimizer = torch.optim.Adam(model.parameters(), 3.5e-4, weight_decay=5e-4)
     if job["optimizer"]["name"] == "sgd":
         optimizer = torch.optim.SGD(model.parameters(), 1e-4, 0.9, weight_decay=5e-4)

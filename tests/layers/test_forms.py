@@ -1,5 +1,7 @@
 """The lowered layers against MindSpore's native operators, forward and backward."""
 
+import math
+
 import mindspore as ms
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from mindreid.device.ranks import ALONE
 from mindreid.layers import LoweredLayers, NativeLayers
 from mindreid.layers.lowered.units import FoldingConvNorm, PointwiseConvNorm
 from mindreid.layers.norm import MomentNorm, Norm, Normalise
+from mindreid.layers.regroup import PADDING, Regroup
 from mindreid.models.blocks import NonLocal
 from mindreid.models.weights import load_arrays
 from tests.support import copied
@@ -122,6 +125,36 @@ def test_both_ways_to_normalise_a_pointwise_convolution_agree(inputs, outputs, k
 )
 def test_other_units_agree(make):
     assert_forms_agree(make, noise(3, 9, 7, 4))
+
+
+@pytest.mark.usefixtures("graph_mode")
+@pytest.mark.parametrize(("size", "shape"), [(7, (2, 16, 9, 3)), (7, (3, 1, 2, 4)), (3, (1, 5, 8, 2))])
+def test_depthwise_convolutions_agree(size, shape):
+    assert_forms_agree(lambda layers: layers.depthwise(shape[3], size), noise(*shape) + 1)
+
+
+@pytest.mark.usefixtures("graph_mode")
+def test_softmaxes_agree():
+    assert_agree(*(Probe(form().softmax(), False) for form in (LoweredLayers, NativeLayers)), noise(7, 12))
+
+
+@pytest.mark.usefixtures("graph_mode")
+def test_the_lowered_gelu_and_its_slope_are_near_the_exact_ones():
+    x = np.float32([*np.linspace(-12, 12, 4801), -1e3, 1e3, -1e9, 1e9])
+    share = np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()])
+    density = np.exp(-(x.astype(float) ** 2) / 2) / math.sqrt(2 * math.pi)
+    gelu = LoweredLayers().gelu()
+    np.testing.assert_allclose(gelu(Tensor(x)).asnumpy(), x * share, rtol=2e-6, atol=1e-6)
+    np.testing.assert_allclose(ms.grad(gelu)(Tensor(x)).asnumpy(), share + x * density, rtol=0, atol=3e-6)
+
+
+@pytest.mark.usefixtures("graph_mode")
+def test_regrouping_pads_and_drops_rows_both_ways():
+    x, regroup = noise(2, 4, 3), Regroup(np.array([2, PADDING, 0, 3, PADDING]), 4, 3)
+    output, gradient = flattened(Probe(regroup, False).set_train()(Tensor(x)))
+    np.testing.assert_array_equal(output, x[:, [2, 0, 0, 3, 0]] * np.float32([[1], [0], [1], [1], [0]]))
+    slopes = np.cos(output + 1) * np.sin(np.arange(output.size)).reshape(output.shape)
+    np.testing.assert_allclose(gradient, slopes[:, [2, 0, 0, 3]] * [[1], [0], [1], [1]], atol=1e-5)
 
 
 @pytest.mark.usefixtures("graph_mode")

@@ -57,9 +57,9 @@ def test_stochastic_depth_skips_or_rescales_each_images_branch(form):
     config = make_config({"model.backbone": "vit_trial", "model.drop_path": 0.2, "data.image_size": [8, 8]})
     block, rows = Encoder(config, form()).backbone.blocks[2], Tensor(np.ones((6, 96), np.float32))
     draws = Tensor(np.float32([[0.19], [0.21], [0.9]]))
-    found = block.set_train().unless_dropped(rows, draws).asnumpy()
+    found = block.set_train().drop_path(rows, draws).asnumpy()
     np.testing.assert_allclose(found, np.repeat([0, 1.25, 1.25], 2 * 96).reshape(6, 96))
-    np.testing.assert_array_equal(block.set_train(False).unless_dropped(rows, draws).asnumpy(), 1)
+    np.testing.assert_array_equal(block.set_train(False).drop_path(rows, draws).asnumpy(), 1)
 
 
 def test_positions_stay_at_their_own_size_and_keep_their_axes_at_another():

@@ -13,7 +13,7 @@ from mindreid.device.ranks import ALONE, Ranks
 from mindreid.layers.attention import Attention, Gelu
 from mindreid.layers.norm import MomentNorm, Norm, Normalise
 from mindreid.layers.space import Space
-from mindreid.layers.units import Convolve, Dense, InstanceBatchNorm, InstanceNorm
+from mindreid.layers.units import Convolve, Dense, DropPath, InstanceBatchNorm, InstanceNorm
 
 
 @dataclass
@@ -43,9 +43,17 @@ class Layers(ABC):
         weight = self.normal((3 * inputs * size * size) ** -0.5, outputs, inputs, size, size)
         return Convolve(self.convolution(outputs, size, stride, 0), weight, self.space())
 
-    def dense(self, inputs: int, outputs: int, std: float) -> nn.Cell:
-        """Of rows [R, inputs], with a bias."""
-        return Dense(self.normal(std, outputs, inputs), self.space(), self.precision)
+    def depthwise(self, channels: int, size: int) -> nn.Cell:
+        """A convolution of each channel alone, with a bias. `size` is odd, and the map keeps its shape."""
+        weight = self.normal((3 * size * size) ** -0.5, channels, 1, size, size)
+        return Convolve(self.depthwise_convolution(channels, size), weight, self.space())
+
+    def dense(self, inputs: int, outputs: int, std: float, bias: bool = True) -> nn.Cell:
+        """Of rows [R, inputs]."""
+        return Dense(self.normal(std, outputs, inputs), self.space(), self.precision, bias)
+
+    def drop_path(self, chance: float) -> nn.Cell:
+        return DropPath(chance, self.space())
 
     def conv_instance_batch_norm(self, inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Cell:
         half = outputs // 2
@@ -64,12 +72,20 @@ class Layers(ABC):
     def gelu(self) -> nn.Cell:
         return self.shared(Gelu)
 
+    def softmax(self) -> nn.Cell:
+        """Along float32 rows [R, width]."""
+        return self.shared(nn.Softmax)
+
     @abstractmethod
     def space(self) -> Space: ...
 
     @abstractmethod
     def convolution(self, outputs: int, size: int, stride: int, padding: int) -> nn.Cell:
         """Called with activations and an OIHW weight."""
+
+    @abstractmethod
+    def depthwise_convolution(self, channels: int, size: int) -> nn.Cell:
+        """Called with activations and a weight [C, 1, size, size]."""
 
     @abstractmethod
     def conv_norm(self, inputs: int, outputs: int, size: int, stride: int = 1, relu: bool = True) -> nn.Cell:

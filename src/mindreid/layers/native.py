@@ -59,7 +59,7 @@ class SeparableConvNorm(ConvNorm):
         super().__init__(layers.convolution(channels, 1, 1, 0), weight, norm, relu=True)
         self.depthwise, self.convolve_each = (
             Parameter(depthwise),
-            layers.convolution(channels, 3, 1, 1, channels),
+            layers.depthwise_convolution(channels, 3),
         )
 
     def convolve_and_normalise(self, x: Tensor) -> Tensor:
@@ -101,6 +101,9 @@ class NativeLayers(Layers):
 
     def convolution(self, outputs: int, size: int, stride: int, padding: int, groups: int = 1) -> nn.Cell:
         return Convolution(outputs, size, stride, padding, groups)
+
+    def depthwise_convolution(self, channels: int, size: int) -> nn.Cell:
+        return self.convolution(channels, size, 1, size // 2, channels)
 
     def conv_norm(self, inputs: int, outputs: int, size: int, stride: int = 1, relu: bool = True) -> nn.Cell:
         convolve = self.convolution(outputs, size, stride, size // 2)

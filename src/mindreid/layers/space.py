@@ -59,6 +59,14 @@ class Space(nn.Cell):
         """Each image's maximum of each channel, [N, C]."""
         return ops.amax(x, (self.row_axis, self.row_axis + 1))
 
+    def rows(self, x: Tensor) -> Tensor:
+        """Each pixel's channels as a float32 row, [N * pixels, C]."""
+        return ops.cast(self.tokens(x), ms.float32).reshape(-1, x.shape[self.channel_axis])
+
+    def from_rows(self, rows: Tensor, grid: tuple[int, int]) -> Tensor:
+        """The inverse of `rows`, for maps of the height and width in `grid`."""
+        return self.from_channels_last(rows.reshape(-1, grid[0], grid[1], rows.shape[1]))
+
     @abstractmethod
     def from_channels_last(self, x: Tensor) -> Tensor: ...
 

@@ -56,18 +56,42 @@ class Convolve(nn.Cell):
 class Dense(nn.Cell):
     half_precision = ("weight", "bias")
 
-    def __init__(self, weight: np.ndarray, space: Space, precision: ms.Type) -> None:
+    def __init__(self, weight: np.ndarray, space: Space, precision: ms.Type, bias: bool) -> None:
         super().__init__()
-        self.weight, self.bias = Parameter(weight), Parameter(np.zeros(len(weight), np.float32))
+        self.weight = Parameter(weight)
+        self.bias = Parameter(np.zeros(len(weight), np.float32)) if bias else None
         self.space, self.precision = space, precision
 
     def construct(self, rows: Tensor, scale: Tensor | None = None) -> Tensor:
-        """`scale` multiplies each output."""
+        """`scale` multiplies each output of a layer that has a bias."""
         weight, bias = self.weight, self.bias
         if scale is not None:
             weight, bias = weight * scale.reshape(-1, 1), bias * scale
         product = _matmul_nt(ops.cast(rows, self.precision), ops.cast(weight, self.precision))
-        return self.space.shift(product, bias)
+        return product if bias is None else self.space.shift(product, bias)
+
+
+class DropPath(nn.Cell):
+    """Stochastic depth (Huang et al., 2016). It returns a residual branch's rows as float32.
+
+    In training, an image loses the branch if its uniform number in `draws` [N, 1] is below `chance`.
+    """
+
+    def __init__(self, chance: float, space: Space) -> None:
+        super().__init__()
+        self.chance, self.space = chance, space
+
+    def construct(self, branch: Tensor, draws: Tensor | None) -> Tensor:
+        branch = ops.cast(branch, ms.float32)
+        if draws is None or not self.training or self.chance == 0:
+            return branch
+        kept = ops.cast(draws >= self.chance, ms.float32)
+        return self.space.scale_images(branch, kept * (1 / (1 - self.chance)))
+
+
+def draw_columns(draws: Tensor | None, count: int) -> tuple[Tensor | None, ...]:
+    """Splits the draws [N, count] into a column for each `DropPath`."""
+    return (None,) * count if draws is None else ops.Split(1, count)(draws)
 
 
 class InstanceNorm(Affine):

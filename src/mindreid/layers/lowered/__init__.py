@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from mindspore import nn
 
 from mindreid.layers.base import Layers
+from mindreid.layers.lowered.activations import Gelu, Softmax
+from mindreid.layers.lowered.depthwise import FourierDepthwise
 from mindreid.layers.lowered.direct import DirectConvolution
 from mindreid.layers.lowered.norm import LayerNorm, RowNormalise
 from mindreid.layers.lowered.pointwise import PointwiseNormalise, pays_to_normalise_weights
@@ -29,6 +31,9 @@ class LoweredLayers(Layers):
         if (size, stride, padding) == (3, 1, 1) and not (self.one_image and outputs >= _WIDE):
             return self.shared(WinogradConvolution)
         return self.shared(DirectConvolution, size, stride, padding)
+
+    def depthwise_convolution(self, channels: int, size: int) -> nn.Cell:
+        return self.shared(FourierDepthwise)
 
     def _norm(self, channels: int, normalise: type[RowNormalise] = RowNormalise) -> MomentNorm:
         return MomentNorm(channels, self.shared(normalise, self.ranks))
@@ -55,6 +60,12 @@ class LoweredLayers(Layers):
 
     def halve(self) -> nn.Cell:
         return Halve()
+
+    def gelu(self) -> nn.Cell:
+        return self.shared(Gelu)
+
+    def softmax(self) -> nn.Cell:
+        return self.shared(Softmax)
 
     def layer_norm(self, width: int, epsilon: float) -> nn.Cell:
         return LayerNorm(width, epsilon, self.space())

@@ -125,6 +125,8 @@ def _network(spec: VisionTransformer, config: Config, layers: Any) -> Any:
     import mindspore as ms
     from mindspore import Parameter, Tensor, nn, ops
 
+    from mindreid.layers.units import draw_columns
+
     reshape = ops.Reshape()
 
     class Tokens(nn.Cell):
@@ -148,7 +150,7 @@ def _network(spec: VisionTransformer, config: Config, layers: Any) -> Any:
     class Block(nn.Cell):
         def __init__(self, tokens: int, drop_chance: float) -> None:
             super().__init__()
-            width, self.space, self.drop_chance = spec.width, layers.space(), drop_chance
+            width, self.drop_path = spec.width, layers.drop_path(drop_chance)
             self.attend, self.gelu = layers.attention(tokens, spec.heads, width), layers.gelu()
             self.norm1, self.norm2 = (layers.layer_norm(width, spec.epsilon) for _ in range(2))
             self.query, self.key, self.value, self.mix = (layers.dense(width, width, _STD) for _ in range(4))
@@ -160,19 +162,12 @@ def _network(spec: VisionTransformer, config: Config, layers: Any) -> Any:
                 Parameter(np.ones(width, np.float32)) if spec.layer_scale else None for _ in range(2)
             )
 
-        def unless_dropped(self, branch: Tensor, draws: Tensor | None) -> Tensor:
-            branch = ops.cast(branch, ms.float32)
-            if draws is None or not self.training or self.drop_chance == 0:
-                return branch
-            kept = ops.cast(draws >= self.drop_chance, ms.float32)
-            return self.space.scale_images(branch, kept * (1 / (1 - self.drop_chance)))
-
         def construct(self, rows: Tensor, draws: tuple[Tensor | None, ...]) -> Tensor:
             normalised = self.norm1(rows)
             attended = self.attend(self.query(normalised), self.key(normalised), self.value(normalised))
-            rows = rows + self.unless_dropped(self.mix(attended, self.scale1), draws[0])
+            rows = rows + self.drop_path(self.mix(attended, self.scale1), draws[0])
             widened = self.gelu(self.expand(self.norm2(rows)))
-            return rows + self.unless_dropped(self.contract(widened, self.scale2), draws[1])
+            return rows + self.drop_path(self.contract(widened, self.scale2), draws[1])
 
     class Network(nn.Cell):
         """It returns the class token. `draws` has two numbers an image and block, for stochastic depth."""
@@ -190,8 +185,7 @@ def _network(spec: VisionTransformer, config: Config, layers: Any) -> Any:
             return [[self.tokens], *([block] for block in early), [last, self.norm]]
 
         def construct(self, x: Tensor, draws: Tensor | None = None) -> Tensor:
-            columns = (None,) * (2 * self.depth) if draws is None else ops.Split(1, 2 * self.depth)(draws)
-            rows = self.tokens(x)
+            rows, columns = self.tokens(x), draw_columns(draws, 2 * self.depth)
             for index in range(self.depth):
                 rows = self.blocks[index](rows, columns[2 * index : 2 * index + 2])
             images = reshape(rows, (-1, self.tokens.count * self.channels))
