@@ -13,6 +13,7 @@ from mindreid.evaluation.scoring import embed_split
 from mindreid.export.writing import write_export
 from mindreid.models.weights import arrays_of
 from mindreid.retrieval.scoring import score
+from mindreid.registry import BACKBONES
 from mindreid.storage.model import SavedModel, load_model
 from mindreid.storage.scores import scores_json
 from mindreid.training import learner
@@ -25,20 +26,21 @@ from tests.support import metrics
 pytestmark = pytest.mark.slow
 
 TEST_IDENTITIES = 40
-# A backbone of each family, and the epochs that it needs.
-SMALLEST = {"resnet": ("resnet10", 3), "osnet": ("osnet_x0_25", 16), "transformer": ("vit_trial", 12)}
+# A small backbone of each kind, and the epochs that it needs.
+SMALL = {"resnet10": 3, "osnet_x0_25": 16, "vit_trial": 12, "swin_trial": 12, "convnext_trial": 12}
 
 
 def scaled_down(path, *overrides):
     """A small network from random weights, for a few epochs. All that makes the recipe what it is stays."""
     full = load_config(path)
-    backbone, epochs = SMALLEST[full.model.family]
+    backbone = next(name for name in SMALL if type(BACKBONES[name]) is type(full.model.spec))
+    epochs = SMALL[backbone]
     if full.model.modality_stems:  # two stems from random weights must first learn to agree
         epochs *= 2
     words = [
         f"model.backbone={backbone}",
         "model.pretrained=null",
-        f"model.last_stride={2 if full.model.family == 'resnet' else 1}",
+        f"model.last_stride={2 if backbone == 'resnet10' else 1}",
         "data.image_size=[48,24]",
         "data.ids_per_batch=8",
         "data.images_per_id=4",
@@ -50,7 +52,7 @@ def scaled_down(path, *overrides):
         f"schedule.flat_epochs={min(full.schedule.flat_epochs, 2)}",
         f"finetune.freeze_epochs={min(full.finetune.freeze_epochs, 0.2)}",
     ]
-    if full.model.family == "transformer":  # a gentle rate is for pretrained weights
+    if backbone.endswith("_trial"):  # a gentle rate is for pretrained weights
         words.append("finetune.backbone_lr=1")
     return load_config(path, list({word.partition("=")[0]: word for word in [*words, *overrides]}.values()))
 
