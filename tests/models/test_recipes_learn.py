@@ -12,8 +12,8 @@ from mindreid.device.session import start_device
 from mindreid.evaluation.scoring import embed_split
 from mindreid.export.writing import write_export
 from mindreid.models.weights import arrays_of
-from mindreid.retrieval.scoring import score
 from mindreid.registry import BACKBONES
+from mindreid.retrieval.scoring import score
 from mindreid.storage.model import SavedModel, load_model
 from mindreid.storage.scores import scores_json
 from mindreid.training import learner

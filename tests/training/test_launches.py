@@ -61,3 +61,11 @@ def test_one_key_turns_off_every_operator_that_the_cpu_lacks():
     assert not {
         name for name in fused("model.backbone=vit_trial", "device.fused=false") if "LayerNorm" not in name
     }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("chip", "precision"), [("910A", "mixed"), ("910B", "bfloat16")])
+@pytest.mark.parametrize("recipe", ["swin", "convnext"])
+def test_swin_and_convnext_stay_on_the_card(recipe, chip, precision):
+    words = [f"model.backbone={recipe}_trial", "data.image_size=[44,24]", f"train.precision={precision}"]
+    assert_stays_on_the_card(trace_step(recipe, words, chip=chip), inputs=3)

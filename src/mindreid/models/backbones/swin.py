@@ -65,7 +65,8 @@ class Swin(BackboneSpec):
     def convert(self, weights: Arrays, model: ModelConfig) -> Arrays:
         """The keys' bias is dropped. It adds the same to all of a query's scores, which softmax ignores."""
         kept = without(weights, r"^head\.fc\.|attn_mask$|relative_position_index$")
-        arrays, side = {}, 2 * self.window - 1
+        arrays: Arrays = {}
+        side = 2 * self.window - 1
         for name, array in renamed(kept, [*_RULES, *NORM_RULES]).items():
             owner, joined, kind = name.rpartition("qkv.")
             if joined and kind == "weight":
