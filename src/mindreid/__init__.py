@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from mindreid.api.extending import register_backbone as register_backbone
     from mindreid.api.extending import register_dataset as register_dataset
     from mindreid.api.extending import register_loss as register_loss
+    from mindreid.api.gallery import Gallery as Gallery
+    from mindreid.api.gallery import identify as identify
+    from mindreid.api.identification import Identifications as Identifications
     from mindreid.api.importing import import_model as import_model
     from mindreid.api.reporting import report as report
     from mindreid.api.search import Embeddings as Embeddings
@@ -50,6 +53,9 @@ _MODULES = {
     "register_dataset": "api.extending",
     "register_loss": "api.extending",
     "Pretrained": "registry",
+    "Gallery": "api.gallery",
+    "identify": "api.gallery",
+    "Identifications": "api.identification",
     "import_model": "api.importing",
     "report": "api.reporting",
     "Embeddings": "api.search",

@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,12 +28,15 @@ from mindreid.training.learner import make_encoder
 from tests.support import TINY, run_python, succeeded, tiny_config
 
 SEARCH = "search --checkpoint model.onnx --query a.jpg --gallery f.npz"
+IDENTIFY = "identify --checkpoint model.onnx --query a.jpg --gallery g.db"
 # For each flag: the rest of a command, a name for the output, and how the output starts.
 FILES = {
     ("data", "--json"): ("data --data_dir data", "out.json", b"{"),
     ("eval", "--json"): ("eval --features f.npz", "out.json", b"{"),
     ("search", "--json"): (SEARCH, "out.json", b"{"),
     ("search", "--picture"): (SEARCH, "out.png", b"\x89PNG"),
+    ("identify", "--csv"): (IDENTIFY, "out.csv", b"\xef\xbb\xbfpath,identity,status"),
+    ("identify", "--html"): (IDENTIFY, "out.html", b"<!DOCTYPE"),
     ("embed", "--output"): ("embed --checkpoint model.onnx --images a.jpg", "out.npz", b"PK"),
     ("report", "--output"): ("report model.onnx", "out.html", b"<!DOCTYPE"),
     ("export", "--file_name"): ("export --checkpoint model --file_format onnx", "out.onnx", b":"),
@@ -43,13 +48,23 @@ FOLDERS = {
 }
 # The flags that take free text or a path, and write nothing there. `calibrate` adds to its checkpoint.
 INPUTS = "config data_dir checkpoint features images query gallery file backbone source_config rank_table"
-INPUTS += " overrides runs argv"
+INPUTS += " overrides runs argv strangers identity name names new_name into"
+# A gallery is added to, and never replaced or sent down a pipe.
+GALLERY = ("gallery add", "path")
 
 each_file = pytest.mark.parametrize("flag", FILES, ids=" ".join)
 
 
 def flags():
-    return [(name, action) for name, parser in parsers()[1].items() for action in parser._actions]
+    return [(name, action) for name, parser in commands().items() for action in parser._actions]
+
+
+def commands():
+    found = dict(parsers()[1])
+    for name, parser in list(found.items()):
+        for inner in (action.choices for action in parser._actions if isinstance(action.choices, dict)):
+            found |= {f"{name} {word}": each for word, each in inner.items()}
+    return found
 
 
 def takes_free_text(action):
@@ -65,7 +80,7 @@ def test_every_flag_that_takes_a_path_is_a_known_input_or_has_a_case():
         for name, action in flags()
         if takes_free_text(action) and action.dest not in INPUTS.split()
     }
-    assert found == dict.fromkeys(FILES, output_file) | dict.fromkeys(FOLDERS, output_folder)
+    assert found == dict.fromkeys([*FILES, GALLERY], output_file) | dict.fromkeys(FOLDERS, output_folder)
 
 
 def test_a_repeated_flag_is_used_or_refused(capsys):
@@ -73,7 +88,7 @@ def test_a_repeated_flag_is_used_or_refused(capsys):
     for name, action in valued:
         values = list(action.choices or (("0.1", "0.2") if action.dest.endswith(("rate", "fpr")) else "10"))
         values = ["1", "2"] if action.dest in ("top", "rerank_k1", "rerank_k2", "expansion_k") else values
-        parser = parsers()[1][name]
+        parser = commands()[name]
         for each in (*parser._actions, *parser._mutually_exclusive_groups):
             each.required = False
         words = [word for value in values[:2] for word in (action.option_strings[0], value)]
@@ -108,13 +123,14 @@ def made(pedestrians, tmp_path_factory):
         folder / "f.npz",
     ]
     assert main(list(map(str, embed))) == 0
+    assert main(["gallery", "add", str(folder / "g.db"), "--features", str(folder / "f.npz")]) == 0
     return folder
 
 
 @pytest.fixture(autouse=True)
 def here(made, scratch_folder, monkeypatch):
     """Exports reuse one graph, since compiling is slow and other tests check it."""
-    for name in ("model", "model.onnx", "f.npz", "data", "a.jpg"):
+    for name in ("model", "model.onnx", "f.npz", "g.db", "data", "a.jpg"):
         Path(name).symlink_to(made / name)
     monkeypatch.setattr(session, "start_device", lambda *arguments: session.Device("CPU"))
     monkeypatch.setattr(writing, "deployed_cell", lambda *arguments: (None, 512))
@@ -143,7 +159,7 @@ def users_files():
         '{\n  "protocol": 1,\n  "model": 2\n}',
         "<!DOCTYPE html>mindreid report",
     ]
-    names = ("theirs.npz", "annotated.npz", "photo.png", "a.jpg", "model")
+    names = ("theirs.npz", "annotated.npz", "photo.png", "a.jpg", "model", "g.db")
     return [*(text.encode() for text in texts), *(Path(name).read_bytes() for name in names)]
 
 
@@ -164,6 +180,24 @@ def test_a_users_file_or_another_kind_of_output_is_refused_before_the_work(
         assert write(flag, path) == 2
         out, error = capsys.readouterr()
         assert (out, "did not write it" in error, path.read_bytes() == content) == ("", True, True)
+
+
+def test_a_gallery_takes_the_place_of_nothing(capsys):
+    def add(path):
+        return main(["gallery", "add", str(path), "--features", "f.npz"])
+
+    with closing(sqlite3.connect("theirs.db")) as theirs:
+        theirs.execute("CREATE TABLE images (path)")
+    for content in [*users_files()[:-1], Path("theirs.db").read_bytes()]:
+        Path("out.db").write_bytes(content)
+        assert (add("out.db"), Path("out.db").read_bytes() == content) == (2, True)
+        assert "did not write it" in capsys.readouterr().err
+    assert [add(path) for path in ("data", "a.jpg/below", "-", os.devnull)] == [2] * 4
+    (link := Path("link.db")).symlink_to(target := Path("elsewhere/file").absolute())
+    assert add(link) == 0
+    target.chmod(0o444)
+    assert (add(link), link.is_symlink(), list(target.parent.iterdir())) == (2, True, [target])
+    assert "read-only" in capsys.readouterr().err
 
 
 @each_file

@@ -16,7 +16,7 @@ from mindreid.data.formats import read_dataset
 from mindreid.data.formats.labels import NEEDS_IDENTITIES
 from mindreid.data.formats.records import DataSource, as_source
 from mindreid.data.formats.tree import images_below
-from mindreid.data.image_info import examine_files
+from mindreid.data.image_info import ImageInfo, examine_files
 from mindreid.data.samples import Sample
 from mindreid.errors import UserError
 from mindreid.evaluation.data_check import box_faults
@@ -53,6 +53,10 @@ def _read(source: DataSource, data: DataConfig, labelled_folders: bool) -> tuple
     dataset = read_dataset(source, data)
     refuse_faults([fault for fault in dataset.faults if not fault.endswith(NEEDS_IDENTITIES)])
     labelled = [sample for _, samples in dataset.splits() for sample in samples]
+    if labelled_folders and dataset.distractor:  # that name stands for many individuals
+        labelled = [
+            each._replace(identity="") if each.identity == dataset.distractor else each for each in labelled
+        ]
     return dataset.root, labelled + dataset.undrawn + dataset.spare + dataset.unlabelled
 
 
@@ -62,6 +66,13 @@ def gather_images(images: ImagesLike, data: DataConfig, labelled_folders: bool =
     A manifest or a table gives labels and boxes, and its splits are joined. A folder gives every image below
     it without labels, unless `labelled_folders` reads it as `--data_dir` would. An unknown label is empty.
     """
+    return examine_images(images, data, labelled_folders)[0]
+
+
+def examine_images(
+    images: ImagesLike, data: DataConfig, labelled_folders: bool = False
+) -> tuple[list[Sample], dict[str, ImageInfo]]:
+    """This returns what `gather_images` does, and what decoding each file showed, by its path."""
     found: list[tuple[Path, Sample]] = []
     by_folder: dict[Path, list[Sample]] = defaultdict(list)
     for source in _sources(images):
@@ -79,13 +90,12 @@ def gather_images(images: ImagesLike, data: DataConfig, labelled_folders: bool =
         refuse_faults(unreadable)
     elif unreadable:
         log.info("Skipped, as unreadable: %d files. The first: %s", len(unreadable), unreadable[0])
-    return list(
-        dict.fromkeys(
-            sample._replace(path=os.path.join(folder, sample.path))  # noqa: PTH118
-            for folder, sample in found
-            if sample.path in infos[folder]
-        )
-    )
+    readable = {
+        sample._replace(path=os.path.join(folder, sample.path)): infos[folder][sample.path]  # noqa: PTH118
+        for folder, sample in found
+        if sample.path in infos[folder]
+    }
+    return list(readable), {sample.path: info for sample, info in readable.items()}
 
 
 def labels_of(samples: Sequence[Sample]) -> Labels:

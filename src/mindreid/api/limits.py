@@ -36,6 +36,8 @@ EXPONENT = Range(float, 0, 100)
 TOP = Range(int, 1, 10**6)
 EXPORT_BATCH = Range(int, 1, 4096)
 
+FALSE_ALARM_RATE = 0.1  # the default share of strangers that may be given a name
+
 DEVICE_TARGETS = ("Ascend", "GPU", "CPU")
 MODALITIES = ("visible", "infrared")
 FILE_FORMATS = ("MINDIR", "ONNX")

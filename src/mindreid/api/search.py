@@ -1,5 +1,6 @@
 """`mindreid.embed` makes a gallery's features, and `mindreid.search` finds the nearest images in it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from json import dumps
@@ -11,8 +12,9 @@ import numpy as np
 
 from mindreid.api.arguments import DataLike, Overrides, PathLike, as_output, as_path, is_path
 from mindreid.api.evaluation import prepare_evaluation
+from mindreid.api.gallery_queries import Matcher, Queries, model_caveats
 from mindreid.api.images import ImagesLike, gather_images, labels_of
-from mindreid.api.limits import COSINE, TOP
+from mindreid.api.limits import COSINE, FALSE_ALARM_RATE, RATE, TOP
 from mindreid.api.model import ModelLike, OpenModel, open_model
 from mindreid.api.ranks import on_rank_0
 from mindreid.errors import UserError
@@ -30,6 +32,9 @@ from mindreid.storage.features import (
     write_features,
     write_gallery,
 )
+from mindreid.storage.gallery_database import is_gallery
+
+_GIVEN = "A match is a similarity of at least {:g}."
 
 
 @dataclass(frozen=True)
@@ -57,10 +62,11 @@ class Neighbour:
 class QueryResult:
     path: str
     matches: list[Neighbour]
-    above_threshold: int | None  # in the whole gallery
+    above_threshold: int | None  # how many matches there are in the whole gallery
     identity: str = ""
     camera: str = ""
     box: list[int] | None = None
+    status: str | None = None  # in a `Gallery`, what `identify` calls the query
 
 
 @dataclass(frozen=True)
@@ -168,7 +174,7 @@ def _embedded_gallery(gallery: Any, own: Origin) -> Embeddings | None:
 def _threshold(given: float | None, opened: OpenModel, flip: bool, images: int) -> tuple[float | None, str]:
     """This returns the threshold, and a line that explains it."""
     if given is not None:
-        return float(given), f"A match is a similarity of at least {given:g}."
+        return float(given), _GIVEN.format(given)
     if opened.card.threshold is None:
         return None, "The model has no threshold to mark matches by. `mindreid calibrate` finds one."
     if not (stored := stored_threshold(opened.card, opened.origin(flip))):
@@ -176,7 +182,8 @@ def _threshold(given: float | None, opened: OpenModel, flip: bool, images: int) 
     similarity, rate = stored.similarity, stored.false_match_rate
     return similarity, (
         f"A match is a similarity of at least {similarity:.4f}. At its false-match rate of {rate:g}, "
-        f"expect {float(f'{rate * images:.2g}'):g} false matches a query among these {images:,} images."
+        f"expect {float(f'{rate * images:.2g}'):g} false matches a query among these {images:,} images.\n"
+        "For matches that allow for the gallery's size, search a file from `mindreid gallery add`."
     )
 
 
@@ -188,6 +195,66 @@ def _typed(rows: Sequence[dict[str, Any]]) -> list[QueryResult]:
     ]
 
 
+def _claim(
+    top: int, threshold: float | None, rate: float | None, json: PathLike | None, picture: PathLike | None
+) -> tuple[Path | None, Path | None]:
+    TOP.require("top", top)
+    if threshold is not None:
+        COSINE.require("threshold", threshold)
+    if rate is not None:
+        RATE.require("false_alarm_rate", rate)
+        if threshold is not None:
+            raise UserError("Give --threshold or --false_alarm_rate, not both.")
+    json_path, picture_path = as_output(json), as_output(picture)
+    require_distinct(json_path, picture_path)
+    SEARCH_JSON.claim(json_path)
+    SHEET.claim(picture_path)
+    return json_path, picture_path
+
+
+def _results(
+    rows: list[dict[str, Any]],
+    threshold: float | None,
+    explanation: str,
+    model: str | None,
+    json: Path | None,
+    picture: Path | None,
+) -> SearchResults:
+    if json:
+        found = {"model": model, "threshold": threshold, "queries": rows}
+        SEARCH_JSON.write_text(json, dumps(found, indent=2) + "\n")
+    if picture:
+        write_sheet(picture, rows)
+    return SearchResults(_typed(rows), threshold, explanation, model)
+
+
+def search_in(
+    matcher: Matcher,
+    model: OpenModel | None,
+    query: ImagesLike,
+    *,
+    top: int = 10,
+    threshold: float | None = None,
+    false_alarm_rate: float | None = None,
+    by_sequence: bool = False,
+    flip: bool = False,
+    modality: str | None = None,
+    json: PathLike | None = None,
+    picture: PathLike | None = None,
+) -> SearchResults:
+    """This is `search` for a gallery's file."""
+    json_path, picture_path = _claim(top, threshold, false_alarm_rate, json, picture)
+    origin, queries = matcher.origin_for(model, flip), Queries.of(query, model, modality, by_sequence)
+    if picture_path:
+        check_sheet(picture_path, len(queries.firsts), top)
+    rows, rule = matcher.search(queries, origin, top, false_alarm_rate or FALSE_ALARM_RATE, threshold)
+    explanation = _GIVEN.format(threshold or 0)
+    if rule:
+        meaning = f"A match is an image of the individual that `identify` names. {rule}"
+        explanation = "\n".join([meaning, *rule.caveats, *model_caveats(model.card if model else None)])
+    return _results(rows, threshold, explanation, origin.model, json_path, picture_path)
+
+
 def search(
     model: ModelLike,
     query: ImagesLike,
@@ -195,6 +262,8 @@ def search(
     *,
     top: int = 10,
     threshold: float | None = None,
+    false_alarm_rate: float | None = None,
+    by_sequence: bool = False,
     flip: bool = False,
     modality: str | None = None,
     gallery_modality: str | None = None,
@@ -206,19 +275,19 @@ def search(
 ) -> SearchResults:
     """This finds the `top` nearest gallery images to each query image.
 
-    `gallery` is any images, or what `embed` returned or saved. `threshold` replaces the model's own. `json`
-    and `picture` name files that also get the results.
+    `gallery` is a `Gallery` or its file, any images, or what `embed` returned or saved. In a `Gallery`, a
+    match follows the rule of `identify`, and elsewhere the model's threshold. `threshold` replaces both.
+    `by_sequence` makes each sequence one query. `json` and `picture` name files that also get the results.
     """
-    TOP.require("top", top)
-    if threshold is not None:
-        COSINE.require("threshold", threshold)
-    json_path, picture_path = as_output(json), as_output(picture)
-    require_distinct(json_path, picture_path)
-    SEARCH_JSON.claim(json_path)
-    SHEET.claim(picture_path)
+    json_path, picture_path = _claim(top, threshold, false_alarm_rate, json, picture)
     opened = open_model(model, overrides, device_target, device_id)
-    queries = gather_images(query, opened.config.data)
-    opened.require_modality(queries, modality, "--modality")
+    if isinstance(gallery, str | os.PathLike) and is_gallery(as_path(gallery)):
+        options: dict[str, Any] = {"top": top, "threshold": threshold, "false_alarm_rate": false_alarm_rate}
+        options |= {"by_sequence": by_sequence, "flip": flip, "modality": modality}
+        return search_in(Matcher(as_path(gallery)), opened, query, json=json, picture=picture, **options)
+    if false_alarm_rate is not None:
+        raise UserError("--false_alarm_rate needs named individuals, in a file from `mindreid gallery add`.")
+    queries = Queries.of(query, opened, modality, by_sequence)
     if embedded := _embedded_gallery(gallery, opened.origin(flip)):
         labels, flip = embedded.labels, embedded.origin.flip
     else:
@@ -226,15 +295,10 @@ def search(
         opened.require_modality(samples, gallery_modality, "--gallery_modality")
         labels = labels_of(samples)
     if picture_path:
-        check_sheet(picture_path, len(queries), min(top, len(labels)))
+        check_sheet(picture_path, len(queries.firsts), min(top, len(labels)))
 
     vectors = embedded.vectors if embedded else opened.embed(samples, gallery_modality, flip)
-    asked = Side(opened.embed(queries, modality, flip), labels_of(queries))
+    asked = Side(queries.embed(flip), labels_of(queries.firsts))
     threshold, explanation = _threshold(threshold, opened, flip, len(labels))
     rows = neighbours.search(asked, Side(vectors, labels), top, threshold)
-    if json_path:
-        found = {"model": opened.card.fingerprint, "threshold": threshold, "queries": rows}
-        SEARCH_JSON.write_text(json_path, dumps(found, indent=2) + "\n")
-    if picture_path:
-        write_sheet(picture_path, rows)
-    return SearchResults(_typed(rows), threshold, explanation, opened.card.fingerprint)
+    return _results(rows, threshold, explanation, opened.card.fingerprint, json_path, picture_path)

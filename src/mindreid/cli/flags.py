@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mindreid.api.limits import DEVICE_TARGETS, MODALITIES, Range
+from mindreid.api.limits import DEVICE_TARGETS, FALSE_ALARM_RATE, MODALITIES, RATE, Range
 
 MODEL = "a run folder, a model file, a MindIR, an ONNX file, or a backbone such as facebook/dinov2-small"
 DATA = "a dataset's folder or manifest"
@@ -93,6 +93,13 @@ def running(arguments: Namespace) -> dict[str, Any]:
 
 def add_flip(parser: ArgumentParser) -> None:
     parser.add_argument("--flip", action="store_true", help="average each image with its mirror image")
+
+
+def add_naming(parser: ArgumentParser) -> None:
+    summary = f"the share of strangers that may be given a gallery's name; default: {FALSE_ALARM_RATE}"
+    parser.add_argument("--false_alarm_rate", type=number(RATE), metavar="RATE", help=summary)
+    summary = "make one query of each folder, or of each sequence in a manifest"
+    parser.add_argument("--by_sequence", action="store_true", help=summary)
 
 
 def add_modality(parser: ArgumentParser, flag: str, whose: str) -> None:

@@ -14,6 +14,7 @@ from mindreid.cli.flags import (
     add_flip,
     add_modality,
     add_model,
+    add_naming,
     number,
     output_file,
     running,
@@ -42,7 +43,7 @@ def _embed(arguments: Namespace) -> None:
 
 def _name(image: "Neighbour | QueryResult") -> str:
     path = Path(image.path)
-    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else image.path or "(no file)"
     labels = {"identity": image.identity, "camera": image.camera, "box": image.box}
     return printable(f"{shown}" + "".join(f"  {key} {value}" for key, value in labels.items() if value))
 
@@ -58,7 +59,8 @@ def _table(query: "QueryResult") -> str:
 
 def _search(arguments: Namespace) -> None:
     flags = ("top", "threshold", "flip", "modality", "gallery_modality", "json", "picture")
-    options = {name: getattr(arguments, name) for name in flags} | running(arguments)
+    naming = ("false_alarm_rate", "by_sequence")
+    options = {name: getattr(arguments, name) for name in flags + naming} | running(arguments)
     results = mindreid.search(arguments.checkpoint, arguments.query, arguments.gallery, **options)
     log.info("%s", "\n".join([*map(_table, results), results.explanation]))
 
@@ -76,12 +78,13 @@ def declare(commands: Commands) -> None:
     search = commands.add("search", "Find the nearest gallery images to each query image.", _search)
     add_model(search)
     search.add_argument("--query", type=user_path, nargs="+", action="extend", required=True, help=IMAGES)
-    summary = "a folder, a manifest, or saved features"
+    summary = "a file from `gallery add`, a folder, a manifest, or saved features"
     search.add_argument("--gallery", type=user_path, required=True, help=summary)
     search.add_argument("--top", type=number(TOP), default=10, help="images for each query; default: 10")
     search.add_argument("--threshold", type=number(COSINE), help="a cosine; default: the model's own")
     search.add_argument("--json", type=output_file, help="also write the results to this file")
     search.add_argument("--picture", type=output_file, help="also draw them in this PNG or JPEG")
+    add_naming(search)
     add_flip(search)
     add_modality(search, "--modality", "the queries")
     add_modality(search, "--gallery_modality", "the gallery's folder")

@@ -26,9 +26,10 @@ def count_at_least(values: np.ndarray, floors: np.ndarray) -> np.ndarray:
 
 
 def rank_queries(similarities: Similarities, matches: Matches, pairs: Pairs, by_identity: bool) -> np.ndarray:
-    """Returns [queries, 6], with NaN for a query without a positive. A tie goes to the negative.
+    """Returns [queries, 8], with NaN for a query without a positive. A tie goes to the negative.
 
     The columns are the first positive's rank, AP and INP, and then the counts that `chance_scores` takes.
+    The last two are the similarities of the best positive and of the best negative.
     """
     wrong_identities = len(np.unique(matches.identities)) - 1 if by_identity else len(matches.identities)
 
@@ -38,11 +39,11 @@ def rank_queries(similarities: Similarities, matches: Matches, pairs: Pairs, by_
         row[others] = -np.inf
         pairs.add(query, hits, row, len(row) - len(others))
         if not len(hits):
-            return (np.nan,) * 6
+            return (np.nan,) * 8
         floors, found = hits - similarities.ties[query], np.arange(1, len(hits) + 1)
         ranks = count_at_least(row, floors) + found
         first = 1 + len(np.unique(matches.identities[row >= floors[0]])) if by_identity else ranks[0]
         counts = len(hits), (negatives := len(row) - len(others)), min(negatives, wrong_identities)
-        return first, (found / ranks).sum() / len(hits), len(hits) / ranks[-1], *counts
+        return first, (found / ranks).sum() / len(hits), len(hits) / ranks[-1], *counts, hits[0], row.max()
 
-    return np.array(map_rows(similarities, rank, "Ranking"), np.float64).reshape(-1, 6)
+    return np.array(map_rows(similarities, rank, "Ranking"), np.float64).reshape(-1, 8)

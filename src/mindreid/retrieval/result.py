@@ -7,6 +7,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from mindreid.errors import printable
 from mindreid.retrieval.metrics import CameraScores, Scores
+from mindreid.retrieval.open_set import OpenSetScores
 
 _MOST_CAMERAS_SHOWN = 20
 
@@ -66,6 +67,7 @@ class Evaluation:
     intervals: dict[str, tuple[float, float]] | None = None
     cameras: dict[str, CameraScores] = field(default_factory=dict)
     tpr_at_fpr: dict[str, float] = field(default_factory=dict)
+    open_set: dict[str, OpenSetScores] = field(default_factory=dict)  # by false-alarm rate
     roc: Roc | None = None
     similarities: Histograms | None = None
     cmc: list[float] = field(default_factory=list)
@@ -114,6 +116,11 @@ class Evaluation:
         if self.tpr_at_fpr:
             rates = (f"{tpr:.2%} at {float(fpr) * 100:g}%" for fpr, tpr in self.tpr_at_fpr.items())
             lines.append(f"TPR at FPR: {'; '.join(rates)}.")
+        lines += [
+            f"Open set, at {float(rate) * 100:g}% false alarms: DIR {row['DIR']:.2%}; by individual, known "
+            f"{row['BAKS']:.2%}, unknown {row['BAUS']:.2%}, geometric mean {row['geometric_mean']:.2%}."
+            for rate, row in self.open_set.items()
+        ]
         if 1 < len(self.cameras) <= _MOST_CAMERAS_SHOWN:
             lines.append(f"{'queries':>9}{'rank-1':>9}{'mAP':>9}  camera")
             lines += [

@@ -9,6 +9,7 @@ from mindreid.retrieval.choices import PLAIN, REGDB, SYSU, Method
 from mindreid.retrieval.examples import examples
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.metrics import Outcomes, Scores, by_camera, chance_scores, cmc, intervals
+from mindreid.retrieval.open_set import open_set_scores
 from mindreid.retrieval.pairs import Pairs
 from mindreid.retrieval.protocols import ONE_IDENTITY, Matches, Protocol, Trial
 from mindreid.retrieval.ranking import rank_queries
@@ -21,6 +22,7 @@ class Ranking(NamedTuple):
     outcomes: Outcomes
     pairs: Pairs
     examples: dict[str, list[Example]] | None
+    best: np.ndarray  # [scored queries, 2]: the similarities of the best positive and the best negative
 
 
 def _similarities(features: Features, trial: Trial, method: Method) -> Similarities:
@@ -69,9 +71,11 @@ def rank(features: Features, protocol: Protocol, method: Method = PLAIN) -> Rank
     is_scored = ~np.isnan(ranked[:, 0])
     queries = np.concatenate([np.arange(len(protocol.labels))[trial.query] for trial, _ in trials])[is_scored]
     first, ap, inp = ranked[is_scored, :3].T
-    chance = chance_scores(ranked[is_scored, 3:].astype(int).tolist())
+    chance = chance_scores(ranked[is_scored, 3:6].astype(int).tolist())
     outcomes = Outcomes(first, ap, inp, protocol.identities[queries], protocol.cameras[queries])
-    return Ranking(Scores.of(outcomes, len(ranked), len(trials), chance), outcomes, pairs, shown)
+    return Ranking(
+        Scores.of(outcomes, len(ranked), len(trials), chance), outcomes, pairs, shown, ranked[is_scored, 6:]
+    )
 
 
 def score(features: Features, method: Method = PLAIN) -> Evaluation:
@@ -97,6 +101,7 @@ def score(features: Features, method: Method = PLAIN) -> Evaluation:
         intervals=intervals(ranking.outcomes),
         cameras=by_camera(ranking.outcomes, len(protocol.trials)),
         cmc=cmc(ranking.outcomes),
+        open_set=open_set_scores(ranking.outcomes, ranking.best, len(protocol.trials)),
         examples=ranking.examples,
         other_protocols={other.name: rank(features, other, method).scores for other in others},
         **pairs,

@@ -37,6 +37,7 @@ EXPORT_FORMAT = Format("export", 2)  # 2 added the same, and the list of withhel
 RUN_FORMAT = Format("run folder", 2)  # 2 added RUN_FILE, and reads labels by stricter rules
 FEATURES_FORMAT = Format("features", 1)
 SCORES_FORMAT = Format("scores", 1)
+GALLERY_FORMAT = Format("gallery", 1)
 
 RUN_FILE = "mindreid-run.json"
 

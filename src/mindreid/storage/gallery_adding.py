@@ -1,0 +1,128 @@
+"""What adding an image does to a gallery that may already hold it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mindreid.storage.gallery import Entry, StoredGallery, blob_of, box_text
+from mindreid.storage.gallery_database import TEXT, encoded
+
+
+@dataclass
+class Added:
+    """What happened to the images that were given."""
+
+    added: int = 0
+    unchanged: int = 0
+    updated: int = 0  # the file was edited or moved, or has another camera or sequence
+    renamed: list[str] = field(default_factory=list)  # the paths of images that now have another name
+    conflicts: list[str] = field(default_factory=list)  # of added images that another individual has too
+
+    def __str__(self) -> str:
+        counts = {"unchanged": self.unchanged, "updated": self.updated, "renamed": len(self.renamed)}
+        others = "".join(f"; {word}: {count:,}" for word, count in counts.items() if count)
+        return f"Images added: {self.added:,}{others}."
+
+
+def copies_of(gallery: StoredGallery, entry: Entry) -> list[Entry]:
+    """The stored images whose embedding is also this one's."""
+    return gallery.entries("content = ? AND modality = ?", entry.content, entry.sample.modality)
+
+
+def follow_renames(gallery: StoredGallery, entries: Sequence[Entry]) -> list[Entry]:
+    """New photos in a folder go to the individual that its earlier photos were renamed or merged into."""
+    gone = {label for label in {entry.label for entry in entries} if gallery.find(label) is None}
+    names = defaultdict(set)
+    for entry in entries if gallery.origin else ():
+        for stored in copies_of(gallery, entry) if entry.label in gone else ():
+            if stored.label == entry.label:
+                names[entry.label].add(stored.sample.identity)
+    new = {label: min(found) for label, found in names.items() if len(found) == 1}
+    return [
+        entry._replace(sample=entry.sample._replace(identity=new[entry.label]))
+        if entry.label in new
+        else entry
+        for entry in entries
+    ]
+
+
+class Adding:
+    """With `insist`, the given name also overrules an earlier rename or merge."""
+
+    def __init__(self, gallery: StoredGallery, counts: Added, insist: bool = False) -> None:
+        self._gallery, self._database, self._counts, self._insist = gallery, gallery.database, counts, insist
+
+    def _write(self, entry: Entry, embedding: bytes) -> None:
+        sample = entry.sample
+        texts = (entry.label, sample.path, box_text(sample), sample.camera, sample.sequence, sample.modality)
+        numbers = entry.content, entry.sighting, entry.trained
+        self._database.execute(
+            f"REPLACE INTO images VALUES (?, ?, {', '.join([TEXT] * len(texts))}, ?, ?, ?, ?)",
+            (
+                entry.id or None,
+                self._gallery.enrol(sample.identity),
+                *map(encoded, texts),
+                *numbers,
+                embedding,
+            ),
+        )
+
+    def _agrees(self, stored: Entry, entry: Entry) -> bool:
+        is_as_before = stored.label == entry.label and not self._insist
+        return is_as_before or stored.sample.identity == entry.sample.identity
+
+    def _update(self, stored: Entry, entry: Entry) -> None:
+        old, given, agrees = stored.sample, entry.sample, self._agrees(stored, entry)
+        sample = old._replace(
+            path=given.path or old.path,
+            identity=old.identity if agrees else given.identity,
+            camera=given.camera or old.camera,
+            sequence=given.sequence or old.sequence,
+        )
+        if sample == old:
+            self._counts.unchanged += 1
+            return
+        # A name that was typed leaves the label, so that adding the folder again does not undo it.
+        label = stored.label if self._insist else entry.label
+        sighting = entry.sighting if given.sequence else stored.sighting
+        trained = entry.trained or (agrees and stored.trained)
+        self._write(
+            Entry(sample, stored.content, sighting, trained, label, stored.id),
+            self._gallery.embedding(stored.id),
+        )
+        self._gallery.forget_if_empty(old.identity)
+        if agrees:
+            self._counts.updated += 1
+        else:
+            self._counts.renamed.append(sample.path)
+
+    def _insert(self, entry: Entry, embedding: bytes) -> None:
+        place = encoded(entry.sample.path), box_text(entry.sample)
+        for stored in self._gallery.entries(f"path = {TEXT} AND box = ?", *place) if place[0] else ():
+            if self._agrees(stored, entry):
+                sample = entry.sample._replace(identity=stored.sample.identity)
+                self._write(entry._replace(sample=sample, id=stored.id), embedding)
+                self._counts.updated += 1
+                return
+            # Cameras use their file names again. The earlier individual keeps its embedding.
+            self._database.execute("UPDATE images SET path = '' WHERE id = ?", [stored.id])
+        self._write(entry, embedding)
+        self._counts.added += 1
+
+    def add(self, entry: Entry, vector: np.ndarray | None) -> None:
+        """An image that the gallery has a copy of needs no `vector`."""
+        copies, path = copies_of(self._gallery, entry), entry.sample.path
+        same = [each for each in copies if path and each.sample.path == path]
+        moved = [each for each in copies if path and not os.path.lexists(each.sample.path)]
+        if same or moved:
+            self._update(max(same or moved, key=lambda each: self._agrees(each, entry)), entry)
+        elif any(self._agrees(each, entry) for each in copies):
+            self._counts.unchanged += 1
+        elif copies:
+            self._insert(entry, self._gallery.embedding(copies[0].id))
+            self._counts.conflicts.append(path or f"an image of '{entry.sample.identity}'")
+        elif vector is not None:  # or else another process has just removed it
+            self._insert(entry, blob_of(vector))
