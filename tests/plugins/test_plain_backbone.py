@@ -1,9 +1,12 @@
 """An ordinary Cell as a backbone, against the same Cell run by MindSpore alone."""
 
+from pathlib import Path
+
 import mindspore as ms
 import numpy as np
 import pytest
 from mindspore import Tensor, nn
+from safetensors.numpy import save_file
 
 import mindreid
 from mindreid.data.loader import Batch
@@ -13,7 +16,9 @@ from mindreid.layers import NativeLayers
 from mindreid.models.encoder import Encoder
 from mindreid.models.plain import _PaddedMaxPool
 from mindreid.models.weights import arrays_of, load_arrays
+from mindreid.training.job import prepare_job
 from mindreid.training.learner import Learner, make_encoder
+from mindreid.training.start import first_encoder
 from tests.support import copied, tiny_config
 
 pytestmark = pytest.mark.usefixtures("graph_mode")
@@ -62,6 +67,20 @@ def test_padded_max_pooling_gives_the_stock_result():
         stock = nn.MaxPool2d(size, stride, "pad", int(rng.integers(size // 2 + 1)), ceil_mode=ceil)
         x = Tensor(rng.normal(-3, 1, (2, 3, *rng.integers(4, 10, 2))).astype(np.float32))
         np.testing.assert_array_equal(_PaddedMaxPool(stock)(x).asnumpy(), stock(x).asnumpy())
+
+
+def test_it_starts_from_a_file_under_other_names_and_leaves_numpys_seed_alone(pedestrians):
+    given = np.random.default_rng(0).standard_normal((4, 3, 1, 1), np.float32)
+    save_file({"theirs": given}, "w.safetensors")
+
+    @mindreid.register_backbone("renamed", rename=lambda arrays: {"weight": arrays["theirs"]})
+    def renamed(config):
+        return nn.Conv2d(3, 4, 1)
+
+    config = tiny_config("model.backbone=renamed", "model.pretrained=w.safetensors")
+    job, state = prepare_job(config, [pedestrians], Path("run")), np.random.get_state()[1]
+    np.testing.assert_array_equal(first_encoder(job, Device("CPU")).backbone.weight.asnumpy(), given)
+    np.testing.assert_array_equal(np.random.get_state()[1], state)
 
 
 def test_the_seed_decides_the_first_weights():

@@ -123,10 +123,12 @@ def _channels(network: nn.Cell, config: Config) -> int:
 
 def seeded_cell(make: Callable[[], nn.Cell], rng: np.random.Generator, what: str) -> nn.Cell:
     """MindSpore's layers draw their first weights from its global seed, and only on first use."""
+    users_state = np.random.get_state()
     ms.set_seed(int(rng.integers(1, 2**31 - 1)))
     if not isinstance(network := make(), nn.Cell):
         raise UserError(f"{what} must return a MindSpore Cell, not {type(network).__name__}.")
     network.init_parameters_data()
+    np.random.set_state(users_state)  # set_seed reseeds NumPy too
     return network
 
 
