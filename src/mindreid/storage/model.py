@@ -63,12 +63,12 @@ class SavedModel:
             perceptual_hashes=self.perceptual_hashes,
         )
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         description = {"recipe": self.config.flat(), "identities": self.identities, "step": self.step}
         if self.threshold:
             description["threshold"] = asdict(self.threshold)
         write_tensors(
-            path,
+            Path(path),
             self.weights | {_IMAGE_HASHES: self.image_hashes, _PERCEPTUAL_HASHES: self.perceptual_hashes},
             description,
         )
