@@ -50,11 +50,11 @@ class ModelConfig(Section):
     modality_stems: bool = False
     """ResNet: a stem for visible and one for infrared images, before a shared trunk."""
     patch_stride: Annotated[int, Field(ge=1, le=16)] | None = None
-    """Transformer: patches overlap if this is less than their size."""
+    """Vision Transformer: patches overlap if this is less than their size."""
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0
-    """Transformer: stochastic depth. The chance of skipping a branch rises to this at the last block."""
+    """Stochastic depth of ViT, Swin and ConvNeXt: the chance that the last block skips a branch."""
     pool: Literal["average", "max", "average_max", "gem"] = "average"
-    """`gem` learns its power, from 3. A transformer takes its class token instead."""
+    """`gem` learns its power, from 3. A Vision Transformer takes its class token instead."""
     parts: Literal["none", "pcb", "mgn"] = "none"
     """`pcb` pools horizontal stripes. `mgn` has three ResNet branches, whole and in 2 and 3 stripes."""
     stripes: Annotated[int, Field(ge=2, le=32)] = 6
