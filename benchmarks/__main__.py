@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import retrieval
+from benchmarks import gallery, retrieval
 from benchmarks.launches import print_launches
 from benchmarks.loader import time_loader
 from benchmarks.manifest import time_manifests
@@ -20,6 +20,8 @@ CASES = (
     "reranking",
     "large",
     "search",
+    "gallery",
+    "identify",
     "start_up",
     "launches",
 )
@@ -34,7 +36,7 @@ def _arguments() -> argparse.Namespace:
     add("--torch_python", help="an interpreter with torch, torchvision, timm and transformers")
     add("--peer_python", help="one that can also import fastreid, and torchreid with its Cython evaluator")
     add("--data_dir", type=Path, help="such as Market-1501; default: generated pedestrians")
-    add("--market_features", type=Path, help="re-rank this features file, not generated ones")
+    add("--market_features", type=Path, help="real features to re-rank; the case identify needs them")
     add("--recipe", action="append", choices=shipped_recipes(), help="default: all")
     add("--mode", action="append", choices=MODES, help="how PyTorch runs; default: eager")
     add("--steps", type=int, default=6, help="training steps that are timed")
@@ -68,6 +70,10 @@ def main() -> None:
             "reranking": lambda: retrieval.reranking(peer, arguments.market_features),
             "large": lambda: (retrieval.large_reranking(), retrieval.million()),
             "search": retrieval.search,
+            "gallery": gallery.time_gallery,
+            "identify": lambda: (
+                arguments.market_features and gallery.measure_rates(arguments.market_features)
+            ),
             "start_up": retrieval.start_up,
             "launches": lambda: print_launches(arguments.recipe or shipped_recipes(), arguments.overrides),
         }

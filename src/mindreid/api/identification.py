@@ -27,7 +27,7 @@ _COLUMNS = ("path", "identity", "status", "similarity", "runner_up", "runner_up_
 TABLE = ResultTable("identify", (*_COLUMNS, "nearest", "frames"))
 PAGE = ReviewPage("identify")
 
-_SHOWN = (3, 2)  # images of the best individual, and of the runner-up
+_SHOWN = (2, 2)  # images of the best individual, and of the runner-up
 _SECTIONS: dict[Status, tuple[str, str]] = {
     "unsure": ("Unsure", "These need your eye. The likeliest to be in the gallery come first."),
     "known": ("Known", "The least certain come first."),
