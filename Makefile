@@ -20,13 +20,13 @@ lint: .venv/.installed-dev
 	$(BIN)/shellcheck -x scripts/*.sh .ci/run src/mindreid/launch/bin/python
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -rfEs
 
 test-slow: .venv/.installed-dev
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -rfEs
 
 parity: .venv/.installed-dev .venv-torch/.installed
-	TORCH_PYTHON="$(TORCH_PYTHON)" $(BIN)/pytest -m parity -n 2 -rP
+	TORCH_PYTHON="$(TORCH_PYTHON)" $(BIN)/pytest -m parity -n 2 -rfEsP
 
 benchmark: .venv/.installed .venv-torch/.installed
 	$(BIN)/python -m benchmarks --torch_python "$(TORCH_PYTHON)" $(ARGS)
