@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import shlex
 import shutil
 import tarfile
@@ -115,6 +116,23 @@ def test_a_file_name_that_a_camera_uses_again_loses_nobody(run):
     assert "same picture" in run(f"{ADD} {images('0008')[0]} --identity 0009")
     run(f"{IDENTIFY} --query {images('0007')[0]} --csv out.csv --html out.html")
     assert rows_of("out.csv")[0]["identity"] == "0007"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_files_that_are_numbered_again_lose_no_picture_and_keep_true_paths(seed):
+    rng, pool = random.Random(seed), [path.read_bytes() for path in images("0007") + images("0008")]
+    gallery, embedder = mindreid.Gallery("g.db", "model.onnx"), mindreid.Embedder.load("model.onnx")
+    for _ in range(4):
+        shutil.rmtree("herd", ignore_errors=True)
+        for place, content in enumerate(rng.sample(pool, 8)):
+            (folder := Path("herd", "ab"[place % 2])).mkdir(parents=True, exist_ok=True)
+            (folder / f"{place}.png").write_bytes(content)
+        gallery.add("herd")
+        files = sorted(Path("herd").absolute().glob("*/*"))
+        assert sorted(each.path for each in gallery.images() if each.path) == list(map(str, files))
+        for path, result in zip(files, gallery.search(embedder(files), top=1), strict=True):
+            best = result.matches[0]
+            assert (best.path, best.identity, best.similarity > 0.9999) == (str(path), path.parent.name, True)
 
 
 def test_a_manifest_gives_boxes_cameras_and_sequences(run):

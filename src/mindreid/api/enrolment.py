@@ -154,28 +154,23 @@ def add_images(
     fresh = _with_bursts(
         [entry for entry, new in zip(entries, is_new, strict=True) if new], infos, model.config.data
     )
-    counts = Added()
+    adding = Adding(entries, insist=bool(identity))
     if held:  # first, so that a moved file frees its old path
         with writing(path) as gallery:
-            for entry in held:
-                Adding(gallery, counts, insist=bool(identity)).add(entry, None)
+            adding.add(gallery, held)
     for first in range(0, len(fresh), _SAVED_EVERY):
         some = fresh[first : first + _SAVED_EVERY]
         vectors = model.embed([entry.sample for entry in some], flip=origin.flip)
-        _store(path, some, vectors, origin, counts, insist=bool(identity))
-    return _warn(counts)
+        _store(path, some, vectors, origin, adding)
+    return _warn(adding.counts)
 
 
-def _store(
-    path: Path, entries: Sequence[Entry], vectors: np.ndarray, origin: Origin, counts: Added, insist: bool
-) -> None:
+def _store(path: Path, entries: Sequence[Entry], vectors: np.ndarray, origin: Origin, adding: Adding) -> None:
     create_gallery(path)
     with writing(path) as gallery:
         gallery.require_origin(origin, vectors.shape[1])
         gallery.set_origin(origin, vectors.shape[1])
-        adding = Adding(gallery, counts, insist)
-        for entry, vector in zip(entries, vectors, strict=True):
-            adding.add(entry, vector)
+        adding.add(gallery, entries, vectors)
 
 
 def add_vectors(
@@ -204,13 +199,14 @@ def add_vectors(
     if identity is None and exists(path):
         with reading(path) as gallery:
             entries = follow_renames(gallery, entries)
-    _store(path, entries, vectors, origin, counts := Added(), insist=bool(identity))
-    return _warn(counts)
+    _store(path, entries, vectors, origin, adding := Adding(entries, insist=bool(identity)))
+    return _warn(adding.counts)
 
 
 def embed_again(path: Path, model: OpenModel, origin: Origin, drop_missing: bool) -> int:
     """The gallery changes in one step, at the end. This returns how many images it then has."""
     with reading(path) as gallery:
+        gallery.require_images()
         stored, revision = gallery.entries(), gallery["revision"]
         from_features = {each.id for each in stored if each.content == hash_of(gallery.embedding(each.id))}
     infos = _examine([entry.sample for entry in stored if entry.sample.path])

@@ -86,7 +86,7 @@ class Gallery:
 
     def _origin(self) -> Origin:
         if exists(self.path):
-            return self._matcher.origin_for(self._model, self._flip)
+            return self._matcher.origin_for(self._model, self._flip, to_add=True)
         return self._model.origin(self._flip) if self._model else Origin()
 
     def add(self, images: ImagesLike, identity: str | None = None, *, modality: str | None = None) -> Added:

@@ -98,9 +98,11 @@ class Matcher:
         self._loaded: tuple[str, np.ndarray, Individuals] | None = None
         self._rules: dict[float, Rule] = {}
 
-    def origin_for(self, model: OpenModel | None, flip: bool = False) -> Origin:
+    def origin_for(self, model: OpenModel | None, flip: bool = False, to_add: bool = False) -> Origin:
         """This refuses another model. A gallery that was embedded with flipping flips its queries too."""
         with reading(self.path) as gallery:
+            if not to_add:
+                gallery.require_images()
             saved = gallery.origin
             origin = model.origin(flip or bool(saved and saved.flip)) if model else saved or Origin()
             gallery.require_origin(origin)

@@ -90,6 +90,10 @@ class StoredGallery:
         with self._checking():
             return Origin(**self["origin"]) if has_images else None
 
+    def require_images(self) -> None:
+        if self.origin is None:
+            raise UserError(f"{self.path} has no images. `mindreid gallery add` adds some.")
+
     def set_origin(self, origin: Origin, dimensions: int) -> None:
         self["origin"], self["dimensions"] = asdict(origin), dimensions
 
@@ -158,8 +162,8 @@ class StoredGallery:
 
     def contents(self) -> Contents:
         """All that a search needs. Names and paths stay in the file, since few of them are shown."""
-        if not (count := one_value(self.database, "SELECT count(*) FROM images")):
-            raise UserError(f"{self.path} has no images. `mindreid gallery add` adds some.")
+        self.require_images()
+        count = one_value(self.database, "SELECT count(*) FROM images")
         size = one_value(self.database, "SELECT length(embedding) FROM images LIMIT 1")
         if size != 4 * (self["dimensions"] or 0) or count * size > self.path.stat().st_size:
             raise UserError(f"{self.path} is damaged: its embeddings are not of the size that it states.")

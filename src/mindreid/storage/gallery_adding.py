@@ -50,16 +50,35 @@ def follow_renames(gallery: StoredGallery, entries: Sequence[Entry]) -> list[Ent
 
 
 class Adding:
-    """With `insist`, the given name also overrules an earlier rename or merge."""
+    """It adds `entries`, in one transaction or several. With `insist`, their name overrules a rename."""
 
-    def __init__(self, gallery: StoredGallery, counts: Added, insist: bool = False) -> None:
-        self._gallery, self._database, self._counts, self._insist = gallery, gallery.database, counts, insist
+    def __init__(self, entries: Sequence[Entry], insist: bool) -> None:
+        self.counts, self._insist = Added(), insist
+        self._given = {(entry.sample.path, entry.content) for entry in entries if entry.sample.path}
+        self._places = {(entry.sample.path, entry.sample.box) for entry in entries if entry.sample.path}
+
+    def _has_left(self, stored: Entry) -> bool:
+        """A picture has left its path if there is no file there, or if another picture is."""
+        if (stored.sample.path, stored.content) in self._given:
+            return False
+        return (stored.sample.path, stored.sample.box) in self._places or not os.path.lexists(
+            stored.sample.path
+        )
+
+    def _overwritten_by(self, entry: Entry) -> list[Entry]:
+        place = encoded(entry.sample.path), box_text(entry.sample)
+        there = self._gallery.entries(f"path = {TEXT} AND box = ?", *place) if entry.sample.path else []
+        return [each for each in there if each.content == entry.content or self._has_left(each)]
+
+    def _forget_path(self, stored: Entry) -> None:
+        """Cameras use their file names again. The earlier picture keeps its embedding."""
+        self._gallery.database.execute("UPDATE images SET path = '' WHERE id = ?", [stored.id])
 
     def _write(self, entry: Entry, embedding: bytes) -> None:
         sample = entry.sample
         texts = (entry.label, sample.path, box_text(sample), sample.camera, sample.sequence, sample.modality)
         numbers = entry.content, entry.sighting, entry.trained
-        self._database.execute(
+        self._gallery.database.execute(
             f"REPLACE INTO images VALUES (?, ?, {', '.join([TEXT] * len(texts))}, ?, ?, ?, ?)",
             (
                 entry.id or None,
@@ -83,8 +102,10 @@ class Adding:
             sequence=given.sequence or old.sequence,
         )
         if sample == old:
-            self._counts.unchanged += 1
+            self.counts.unchanged += 1
             return
+        for other in self._overwritten_by(entry) if sample.path != old.path else ():
+            self._forget_path(other)
         # A name that was typed leaves the label, so that adding the folder again does not undo it.
         label = stored.label if self._insist else entry.label
         sighting = entry.sighting if given.sequence else stored.sighting
@@ -95,34 +116,39 @@ class Adding:
         )
         self._gallery.forget_if_empty(old.identity)
         if agrees:
-            self._counts.updated += 1
+            self.counts.updated += 1
         else:
-            self._counts.renamed.append(sample.path)
+            self.counts.renamed.append(sample.path)
 
     def _insert(self, entry: Entry, embedding: bytes) -> None:
-        place = encoded(entry.sample.path), box_text(entry.sample)
-        for stored in self._gallery.entries(f"path = {TEXT} AND box = ?", *place) if place[0] else ():
+        for stored in self._overwritten_by(entry):
             if self._agrees(stored, entry):
                 sample = entry.sample._replace(identity=stored.sample.identity)
                 self._write(entry._replace(sample=sample, id=stored.id), embedding)
-                self._counts.updated += 1
+                self.counts.updated += 1
                 return
-            # Cameras use their file names again. The earlier individual keeps its embedding.
-            self._database.execute("UPDATE images SET path = '' WHERE id = ?", [stored.id])
+            self._forget_path(stored)
         self._write(entry, embedding)
-        self._counts.added += 1
+        self.counts.added += 1
 
-    def add(self, entry: Entry, vector: np.ndarray | None) -> None:
-        """An image that the gallery has a copy of needs no `vector`."""
+    def add(
+        self, gallery: StoredGallery, entries: Sequence[Entry], vectors: np.ndarray | None = None
+    ) -> None:
+        """Images that the gallery has copies of need no `vectors`."""
+        self._gallery = gallery
+        for row, entry in enumerate(entries):
+            self._add(entry, None if vectors is None else vectors[row])
+
+    def _add(self, entry: Entry, vector: np.ndarray | None) -> None:
         copies, path = copies_of(self._gallery, entry), entry.sample.path
         same = [each for each in copies if path and each.sample.path == path]
-        moved = [each for each in copies if path and not os.path.lexists(each.sample.path)]
+        moved = [each for each in copies if path and self._has_left(each)]
         if same or moved:
             self._update(max(same or moved, key=lambda each: self._agrees(each, entry)), entry)
         elif any(self._agrees(each, entry) for each in copies):
-            self._counts.unchanged += 1
+            self.counts.unchanged += 1
         elif copies:
             self._insert(entry, self._gallery.embedding(copies[0].id))
-            self._counts.conflicts.append(path or f"an image of '{entry.sample.identity}'")
+            self.counts.conflicts.append(path or f"an image of '{entry.sample.identity}'")
         elif vector is not None:  # or else another process has just removed it
             self._insert(entry, blob_of(vector))
