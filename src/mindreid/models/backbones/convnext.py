@@ -12,7 +12,7 @@ from mindreid.registry import BACKBONES, BackboneSpec, Pretrained
 from mindreid.storage.tensors import Arrays
 
 _PATCH, _FILTER, _STD, _EPSILON = 4, 7, 0.02, 1e-6
-_BYTES = 100  # measured, for a pixel, channel and block
+_BYTES = 72  # measured, for a pixel, channel and block
 _RULES = (  # timm
     (r"^stem\.0", "stem.conv"),
     (r"^stem\.1", "stem.norm"),

@@ -19,7 +19,7 @@ Grid = tuple[int, int]
 
 _PATCH, _HEAD_WIDTH, _STD, _EPSILON = 4, 32, 0.02, 1e-5
 _MASKED = -100.0
-_BYTES = 150  # measured, for a token, channel and block
+_BYTES = 90  # measured, for a token, channel and block
 _RULES = (  # timm
     (r"^patch_embed\.proj", "stem.conv"),
     (r"^patch_embed", "stem"),
