@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from mindreid.api.calibration import calibrate as calibrate
     from mindreid.api.data import DataReport as DataReport
     from mindreid.api.data import check_data as check_data
+    from mindreid.api.embedding import Embeddings as Embeddings
+    from mindreid.api.embedding import embed as embed
     from mindreid.api.evaluation import evaluate as evaluate
     from mindreid.api.evaluation import evaluate_features as evaluate_features
     from mindreid.api.export import Export as Export
@@ -25,9 +27,7 @@ if TYPE_CHECKING:
     from mindreid.api.identification import Identifications as Identifications
     from mindreid.api.importing import import_model as import_model
     from mindreid.api.reporting import report as report
-    from mindreid.api.search import Embeddings as Embeddings
     from mindreid.api.search import SearchResults as SearchResults
-    from mindreid.api.search import embed as embed
     from mindreid.api.search import search as search
     from mindreid.api.training import Run as Run
     from mindreid.api.training import train as train
@@ -58,9 +58,9 @@ _MODULES = {
     "Identifications": "api.identification",
     "import_model": "api.importing",
     "report": "api.reporting",
-    "Embeddings": "api.search",
+    "Embeddings": "api.embedding",
     "SearchResults": "api.search",
-    "embed": "api.search",
+    "embed": "api.embedding",
     "search": "api.search",
     "Run": "api.training",
     "train": "api.training",

@@ -10,12 +10,13 @@ import numpy as np
 
 from mindreid.api import enrolment
 from mindreid.api.arguments import Overrides, PathLike, as_output, as_path, is_path
+from mindreid.api.embedding import Embeddings
 from mindreid.api.gallery_queries import Matcher
 from mindreid.api.identification import Identifications, identify_in
 from mindreid.api.images import ImagesLike
 from mindreid.api.limits import FALSE_ALARM_RATE
 from mindreid.api.model import ModelLike, OpenModel, open_model
-from mindreid.api.search import Embeddings, SearchResults, search_in
+from mindreid.api.search import SearchResults, search_in
 from mindreid.data.samples import Sample
 from mindreid.errors import UserError
 from mindreid.evaluation.held_out import EMBEDDING_KEYS

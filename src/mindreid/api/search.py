@@ -1,50 +1,32 @@
-"""`mindreid.embed` makes a gallery's features, and `mindreid.search` finds the nearest images in it."""
+"""`mindreid.search` finds the nearest images in a gallery, a folder or saved features."""
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from json import dumps
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
-import numpy as np
-
-from mindreid.api.arguments import DataLike, Overrides, PathLike, as_output, as_path, is_path
-from mindreid.api.evaluation import prepare_evaluation
+from mindreid.api.arguments import Overrides, PathLike, as_output, as_path, is_path
+from mindreid.api.embedding import Embeddings
 from mindreid.api.gallery_queries import Matcher, Queries, model_caveats
 from mindreid.api.images import ImagesLike, gather_images, labels_of
 from mindreid.api.limits import COSINE, FALSE_ALARM_RATE, RATE, TOP
 from mindreid.api.model import ModelLike, OpenModel, open_model
-from mindreid.api.ranks import on_rank_0
 from mindreid.errors import UserError
 from mindreid.evaluation.scoring import stored_threshold
 from mindreid.outputs import SEARCH_JSON, require_distinct
 from mindreid.reporting.sheet import SHEET, check_sheet, write_sheet
 from mindreid.retrieval import neighbours
 from mindreid.retrieval.features import Origin, Side
-from mindreid.retrieval.labels import Labels
 from mindreid.storage.features import (
-    FEATURES,
-    claim_features,
     read_gallery,
     read_origin,
-    write_features,
-    write_gallery,
 )
 from mindreid.storage.gallery_database import is_gallery
 
 _GIVEN = "A match is a similarity of at least {:g}."
-
-
-@dataclass(frozen=True)
-class Embeddings:
-    """`vectors` has a row for each of `labels`. For a held-out split, the queries come first."""
-
-    vectors: np.ndarray = field(repr=False)
-    labels: Labels = field(repr=False)
-    origin: Origin
-    split: str | None = None  # its name, if they are a dataset's held-out images
 
 
 @dataclass(frozen=True)
@@ -86,57 +68,6 @@ class SearchResults:
 
     def __getitem__(self, index: int) -> QueryResult:
         return self.queries[index]
-
-
-def _embed_images(
-    opened: OpenModel, images: ImagesLike, output: Path | None, modality: str | None, flip: bool
-) -> Embeddings:
-    samples = gather_images(images, opened.config.data)
-    opened.require_modality(samples, modality, "--modality")
-    if output:
-        claim_features(output, len(samples))
-    result = Embeddings(opened.embed(samples, modality, flip), labels_of(samples), opened.origin(flip))
-    if output:
-        side = Side(result.vectors, result.labels)
-        on_rank_0(opened.embedder.ranks, lambda: write_gallery(output, side, result.origin))
-    return result
-
-
-def embed(
-    model: ModelLike,
-    images: ImagesLike = None,
-    output: PathLike | None = None,
-    *,
-    data_dir: DataLike = None,
-    flip: bool = False,
-    modality: str | None = None,
-    overrides: Overrides = None,
-    device_target: str | None = None,
-    device_id: int | None = None,
-) -> Embeddings:
-    """This embeds any `images` for `search`, or the held-out split of `data_dir` for `evaluate_features`.
-
-    `output` names an .npz file that also gets the features.
-    """
-    if (images is None) == (data_dir is None):
-        raise UserError("Give either images or data_dir.")
-    FEATURES.claim(path := as_output(output))
-    if images is not None:
-        opened = open_model(model, overrides, device_target, device_id)
-        return _embed_images(opened, images, path, modality, flip)
-    if modality:
-        raise UserError("--modality is for --images. A dataset gives each image's own.")
-    opened, job = prepare_evaluation(model, data_dir, None, overrides, None, device_target, device_id)
-    if path:
-        claim_features(path, len(job.eval_set.query) + len(job.eval_set.split.gallery or ()))
-    features = job.embed(opened.embedder, flip, everywhere=True)
-    assert features is not None
-    if path:
-        on_rank_0(opened.embedder.ranks, lambda: write_features(path, features))
-    split = features.split
-    labels = split.query if split.gallery is None else split.query + split.gallery
-    vectors = features.query if features.gallery is None else np.vstack([features.query, features.gallery])
-    return Embeddings(vectors, labels, features.origin, split.name)
 
 
 def _require_same_model(name: object, saved: Origin, own: Origin) -> None:
