@@ -7,7 +7,7 @@ import pytest
 
 import mindreid
 from mindreid.config import dump_config, load_config, make_config
-from mindreid.config.learning import BUILT_IN_LOSSES
+from mindreid.config.learning import BUILT_IN_LOSSES, BUILT_IN_ON_LOGITS
 from mindreid.data.formats import read_dataset
 from mindreid.errors import UserError
 from mindreid.registry import BACKBONES, LOSSES, Pretrained, find_weights
@@ -34,6 +34,14 @@ def registered(own_registrations):
 
 def test_every_built_in_loss_has_a_weight_and_a_spec():
     assert sorted(LOSSES.built_in()) == sorted(BUILT_IN_LOSSES)
+
+
+def test_the_recipe_knows_each_built_in_loss_on_logits_and_each_can_be_sharded():
+    on_logits = {name: spec for name, spec in LOSSES.built_in().items() if spec.takes == "logits"}
+    assert sorted(on_logits) == sorted(BUILT_IN_ON_LOGITS)
+    for name, spec in on_logits.items():
+        assert "ranks" in spec.arguments(name, {}), f"{name} would see only its rank's classes"
+        assert tiny_config("loss.identity_weight=0", f"loss.{name}_weight=1").loss.takes_logits()
 
 
 def test_checking_recipes_and_registering_import_no_mindspore():

@@ -10,6 +10,9 @@ from mindreid.registry import LOSSES, NAME
 
 Cosine = Annotated[float, Field(ge=-1, le=1)]
 
+# Their specs say this too, but reading those would import MindSpore.
+BUILT_IN_ON_LOGITS = ("identity", "focal")
+
 
 class ExtraLoss(Section):
     """A plugin's loss has a weight. Its other keys are the plugin's own options."""
@@ -74,9 +77,8 @@ class LossConfig(Section):
     def takes_logits(self) -> bool:
         """Whether any loss reaches the classifier. This needs the plugins of `extra`."""
         added = (LOSSES.added(name) for name, loss in self.extra.items() if loss.weight)
-        return bool(self.identity_weight or self.focal_weight) or any(
-            spec.takes == "logits" for spec in added
-        )
+        built_in = (self.weights()[name] for name in BUILT_IN_ON_LOGITS)
+        return any(built_in) or any(spec.takes == "logits" for spec in added)
 
     def check_something_trains(self, images_per_id: int) -> None:
         if odd := [name for name in self.extra if not re.fullmatch(NAME, name)]:
@@ -84,7 +86,7 @@ class LossConfig(Section):
         if built_in := sorted(self.extra.keys() & set(BUILT_IN_LOSSES)):
             raise ValueError(f"The loss {built_in[0]} is built in. Set loss.{built_in[0]}_weight instead.")
         used = {name for name, weight in self.weights().items() if weight} - {"centre"}
-        if not (used & {"identity", "focal", *self.extra} or (used and images_per_id > 1)):
+        if not (used & {*BUILT_IN_ON_LOGITS, *self.extra} or (used and images_per_id > 1)):
             raise ValueError(
                 "With loss.identity_weight=0, only pairs can train: that needs loss.triplet_weight, "
                 "or another such weight, above 0 and data.images_per_id of at least 2."
