@@ -1,8 +1,10 @@
 import pytest
 
+from mindreid.data.formats import manifest
 from mindreid.data.formats.manifest import read_manifest
 from mindreid.data.samples import Sample
 from mindreid.errors import UserError
+from mindreid.storage.split_file import write_split
 from mindreid.training.job import prepare_job
 from tests.support import tiny_config
 
@@ -107,6 +109,15 @@ def test_a_runs_split_is_a_manifest_whose_names_stay_text(tmp_path):
         assert made.crops(ours) == saved.crops(theirs)
         assert [sample.identity for sample in ours] == [sample.identity for sample in theirs]
     assert set(job.identities) < set(names)
+
+
+def test_unused_columns_are_named_but_not_in_a_runs_own_split(tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr(manifest.log, "info", lambda text, *values: said.append(text % values))
+    (tmp_path / "m.csv").write_text("path,identity,weight\na.jpg,7,510\n")
+    write_split(tmp_path / "split.csv", read_manifest(tmp_path / "m.csv"))
+    read_manifest(tmp_path / "split.csv")
+    assert said == ["Columns of m.csv that are not used: weight."]
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,8 @@ def read_manifest(source: DataSource, data: DataConfig | None = None) -> Dataset
             unused = [name for name in columns.unused if name != "date"]
             places = columns.places | {"sequence": table.header.index("date")}
             columns = replace(columns, places=places, unused=unused)
-        _describe(columns, table.header, path)
+        if not is_exact:  # a run's own split has a column of names for people to read
+            _describe(columns, table.header, path)
         splits, faults = _read_rows(table, columns, path, is_exact)
     except csv.Error as error:
         raise UserError(f"{path} is not a readable table: {error}. Look for a stray quote.") from None
