@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mindreid.api.arguments import DataLike, Overrides
-from mindreid.api.limits import RATE
+from mindreid.api.limits import FALSE_MATCH_RATE, RATE
 from mindreid.api.model import ModelLike, open_model
 from mindreid.api.ranks import on_rank_0
 from mindreid.data.formats.records import as_source
@@ -47,7 +47,7 @@ def calibrate(
     model: ModelLike,
     data_dir: DataLike,
     *,
-    false_match_rate: float = 1e-3,
+    false_match_rate: float = FALSE_MATCH_RATE,
     overrides: Overrides = None,
     device_target: str | None = None,
     device_id: int | None = None,

@@ -37,6 +37,8 @@ TOP = Range(int, 1, 10**6)
 EXPORT_BATCH = Range(int, 1, 4096)
 
 FALSE_ALARM_RATE = 0.1  # the default share of strangers that may be given a name
+FALSE_MATCH_RATE = 1e-3  # the default share of pairs of different identities that a threshold accepts
+DEFAULT_TOP = 10  # images for each query of a search
 
 DEVICE_TARGETS = ("Ascend", "GPU", "CPU")
 MODALITIES = ("visible", "infrared")

@@ -12,7 +12,7 @@ from mindreid.api.arguments import Overrides, PathLike, as_output, as_path, is_p
 from mindreid.api.embedding import Embeddings
 from mindreid.api.gallery_queries import Matcher, Queries, model_caveats
 from mindreid.api.images import ImagesLike, gather_images, labels_of
-from mindreid.api.limits import COSINE, FALSE_ALARM_RATE, RATE, TOP
+from mindreid.api.limits import COSINE, DEFAULT_TOP, FALSE_ALARM_RATE, RATE, TOP
 from mindreid.api.model import ModelLike, OpenModel, open_model
 from mindreid.errors import UserError
 from mindreid.evaluation.scoring import stored_threshold
@@ -164,7 +164,7 @@ def search_in(
     model: OpenModel | None,
     query: ImagesLike,
     *,
-    top: int = 10,
+    top: int = DEFAULT_TOP,
     threshold: float | None = None,
     false_alarm_rate: float | None = None,
     by_sequence: bool = False,
@@ -191,7 +191,7 @@ def search(
     query: ImagesLike,
     gallery: ImagesLike | Embeddings,
     *,
-    top: int = 10,
+    top: int = DEFAULT_TOP,
     threshold: float | None = None,
     false_alarm_rate: float | None = None,
     by_sequence: bool = False,

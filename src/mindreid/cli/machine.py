@@ -1,13 +1,12 @@
 """This module declares `doctor`, which prints a Markdown table for a bug report, and `launch`."""
 
 import logging
-import platform
 from argparse import REMAINDER, Namespace
 
 from mindreid.cli.console import show_error
 from mindreid.cli.flags import Commands, add_device, user_path
 from mindreid.cli.scoring import eval_options
-from mindreid.errors import RunError, UserError
+from mindreid.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -17,29 +16,13 @@ def _row(name: str, result: str, detail: str) -> None:
 
 
 def _doctor(arguments: Namespace) -> None:
-    import mindspore as ms
-    import numpy as np
+    from mindreid.api.doctor import run_doctor
 
-    from mindreid.config import Config
-    from mindreid.device import chips
-    from mindreid.device.session import prefer_native_convolution, start_device
-    from mindreid.doctor.checks import examine
-
-    prefer_native_convolution()
-    device = start_device(Config(), arguments.device_target, arguments.device_id)
+    findings = run_doctor(arguments.device_target, arguments.device_id)
     _row("Check", "Result", "Detail")
     _row("---", "---", "---")
-    versions = f"MindSpore {ms.__version__}, NumPy {np.__version__}, Python {platform.python_version()}"
-    _row("Software", "", versions)
-    _row("CANN", "", chips.cann_version() or "not found")
-    chip = f"{device.ranks.size} x {device.target} {chips.chip_name()}"
-    _row("Device", "", f"{chip} on {platform.system()} {platform.machine()}")
-    failed = []
-    for finding in examine(device):
+    for finding in findings:
         _row(*finding)
-        failed += [finding.name] if finding.result == "FAILED" else []
-    if failed:
-        raise RunError(f"Failed: {', '.join(failed)}.")
 
 
 def _launch(arguments: Namespace) -> int:

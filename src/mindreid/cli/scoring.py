@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import mindreid
-from mindreid.api.limits import EXPONENT, NEIGHBOURS, RATE, SHARE
+from mindreid.api.limits import EXPONENT, FALSE_MATCH_RATE, NEIGHBOURS, RATE, SHARE
 from mindreid.cli.flags import (
     DATA,
     MODEL,
@@ -116,9 +116,9 @@ def declare(commands: Commands) -> None:
     calibrate = commands.add("calibrate", summary, _calibrate)
     add_model(calibrate)
     calibrate.add_argument("--data_dir", type=user_path, required=True, help=DATA)
-    summary = "the share of pairs of different identities to accept; default: 0.001"
+    summary = "the share of pairs of different identities to accept; default: %(default)s"
     calibrate.add_argument(
-        "--false_match_rate", type=number(RATE), default=1e-3, metavar="RATE", help=summary
+        "--false_match_rate", type=number(RATE), default=FALSE_MATCH_RATE, metavar="RATE", help=summary
     )
 
     report = commands.add("report", "Write one HTML page about a run, or compare several.", _report)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import mindreid
-from mindreid.api.limits import COSINE, TOP
+from mindreid.api.limits import COSINE, DEFAULT_TOP, TOP
 from mindreid.cli.flags import (
     DATA,
     IMAGES,
@@ -80,7 +80,8 @@ def declare(commands: Commands) -> None:
     search.add_argument("--query", type=user_path, nargs="+", action="extend", required=True, help=IMAGES)
     summary = "a file from `gallery add`, a folder, a manifest, or saved features"
     search.add_argument("--gallery", type=user_path, required=True, help=summary)
-    search.add_argument("--top", type=number(TOP), default=10, help="images for each query; default: 10")
+    summary = "images for each query; default: %(default)s"
+    search.add_argument("--top", type=number(TOP), default=DEFAULT_TOP, help=summary)
     search.add_argument("--threshold", type=number(COSINE), help="a cosine; default: the model's own")
     search.add_argument("--json", type=output_file, help="also write the results to this file")
     search.add_argument("--picture", type=output_file, help="also draw them in this PNG or JPEG")
