@@ -81,7 +81,7 @@ def test_flip_averages_the_mirror_image_and_says_so(capsys):
     assert "post-processing: flip." in capsys.readouterr().out
 
 
-def test_search_marks_matches_by_the_calibrated_threshold(capsys):
+def test_search_marks_matches_by_the_pair_threshold_only_where_it_keeps_the_rate(capsys):
     assert run("calibrate --checkpoint model.onnx --data_dir . --false_match_rate 0.1") == 0
     threshold, embedder = read_card("model.onnx").threshold.similarity, Embedder.load("model.onnx")
     queries, gallery = (sorted(Path(name).absolute().iterdir()) for name in ("query", GALLERY))
@@ -95,6 +95,9 @@ def test_search_marks_matches_by_the_calibrated_threshold(capsys):
     )
     for source in (GALLERY, "loose.npz", "f.npz"):
         assert run(f"{search} {source}") == 0
+        assert {each["match"] for found in read("found")["queries"] for each in found["matches"]} == {None}
+        assert f"pass --threshold {threshold!r}." in capsys.readouterr().out
+        assert run(f"{search} {source} --threshold {threshold!r}") == 0
         for row, found in zip(cosines, read("found")["queries"], strict=True):
             best = np.argsort(-row)[:20]
             assert [Path(each["path"]).name for each in found["matches"]] == [gallery[at].name for at in best]
@@ -102,8 +105,10 @@ def test_search_marks_matches_by_the_calibrated_threshold(capsys):
     assert "yes" in capsys.readouterr().out
     with Image.open("found.png") as picture:
         assert picture.size == (21 * 72 + 24, len(queries) * 188 + 8)
-    assert run(f"{search} {GALLERY} --flip") == 0
-    assert read("found")["threshold"] is None
+    few = f"{search} {shutil.copy(gallery[0], 'one.jpg')}"  # where a stranger has one chance of 0.1
+    assert (run(few), read("found")["threshold"]) == (0, threshold)
+    for flags in ("--flip", "--false_alarm_rate 0.05"):
+        assert (run(f"{few} {flags}"), read("found")["threshold"]) == (0, None)
 
 
 def test_sysu_is_scored_in_all_its_settings_with_each_images_modality(monkeypatch):

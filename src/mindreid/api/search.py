@@ -27,6 +27,7 @@ from mindreid.storage.features import (
 from mindreid.storage.gallery_database import is_gallery
 
 _GIVEN = "A match is a similarity of at least {:g}."
+_USE_A_GALLERY = "To tell matches from strangers, search a file from `mindreid gallery add`."
 
 
 @dataclass(frozen=True)
@@ -102,20 +103,25 @@ def _embedded_gallery(gallery: Any, own: Origin) -> Embeddings | None:
     return Embeddings(*read_gallery(path), saved)
 
 
-def _threshold(given: float | None, opened: OpenModel, flip: bool, images: int) -> tuple[float | None, str]:
-    """This returns the threshold, and a line that explains it."""
+def _threshold(
+    given: float | None, opened: OpenModel, flip: bool, images: int, false_alarm_rate: float
+) -> tuple[float | None, str]:
+    """This returns the threshold for images without named individuals, and a line that explains it."""
     if given is not None:
         return float(given), _GIVEN.format(given)
     if opened.card.threshold is None:
-        return None, "The model has no threshold to mark matches by. `mindreid calibrate` finds one."
+        return None, f"No image is marked as a match. {_USE_A_GALLERY}"
     if not (stored := stored_threshold(opened.card, opened.origin(flip))):
         return None, "The model's threshold does not hold with flipping or other resizing. Pass --threshold."
-    similarity, rate = stored.similarity, stored.false_match_rate
-    return similarity, (
-        f"A match is a similarity of at least {similarity:.4f}. At its false-match rate of {rate:g}, "
-        f"expect {float(f'{rate * images:.2g}'):g} false matches a query among these {images:,} images.\n"
-        "For matches that allow for the gallery's size, search a file from `mindreid gallery add`."
-    )
+    # The stored rate is for one pair, and a stranger has that chance with every image.
+    similarity, false_matches = stored.similarity, stored.false_match_rate * images
+    expected = f"{float(f'{false_matches:.2g}'):g} false matches a query among these {images:,} images"
+    if false_matches > false_alarm_rate:
+        return None, (
+            f"No image is marked as a match, since the model's threshold would give {expected}.\n"
+            f"{_USE_A_GALLERY} To use that threshold anyway, pass --threshold {similarity!r}."
+        )
+    return similarity, f"A match is a similarity of at least {similarity:.4f}. Expect {expected}."
 
 
 def _typed(rows: Sequence[dict[str, Any]]) -> list[QueryResult]:
@@ -207,7 +213,8 @@ def search(
     """This finds the `top` nearest gallery images to each query image.
 
     `gallery` is a `Gallery` or its file, any images, or what `embed` returned or saved. In a `Gallery`, a
-    match follows the rule of `identify`, and elsewhere the model's threshold. `threshold` replaces both.
+    match follows the rule of `identify`, and elsewhere the model's threshold, if that keeps
+    `false_alarm_rate` for so many images. `threshold` replaces both.
     `by_sequence` makes each sequence one query. `json` and `picture` name files that also get the results.
     """
     json_path, picture_path = _claim(top, threshold, false_alarm_rate, json, picture)
@@ -216,8 +223,6 @@ def search(
         options: dict[str, Any] = {"top": top, "threshold": threshold, "false_alarm_rate": false_alarm_rate}
         options |= {"by_sequence": by_sequence, "flip": flip, "modality": modality}
         return search_in(Matcher(as_path(gallery)), opened, query, json=json, picture=picture, **options)
-    if false_alarm_rate is not None:
-        raise UserError("--false_alarm_rate needs named individuals, in a file from `mindreid gallery add`.")
     queries = Queries.of(query, opened, modality, by_sequence)
     if embedded := _embedded_gallery(gallery, opened.origin(flip)):
         labels, flip = embedded.labels, embedded.origin.flip
@@ -230,6 +235,8 @@ def search(
 
     vectors = embedded.vectors if embedded else opened.embed(samples, gallery_modality, flip)
     asked = Side(queries.embed(flip), labels_of(queries.firsts))
-    threshold, explanation = _threshold(threshold, opened, flip, len(labels))
+    threshold, explanation = _threshold(
+        threshold, opened, flip, len(labels), false_alarm_rate or FALSE_ALARM_RATE
+    )
     rows = neighbours.search(asked, Side(vectors, labels), top, threshold)
     return _results(rows, threshold, explanation, opened.card.fingerprint, json_path, picture_path)
