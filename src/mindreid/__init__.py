@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 # A public name goes here, for type checkers and editors, and in _MODULES. A test keeps the two equal.
 if TYPE_CHECKING:
+    from mindreid.api.auditing import Audit as Audit
+    from mindreid.api.auditing import audit as audit
     from mindreid.api.calibration import Calibration as Calibration
     from mindreid.api.calibration import calibrate as calibrate
+    from mindreid.api.clustering import Clusters as Clusters
+    from mindreid.api.clustering import cluster as cluster
     from mindreid.api.data import DataReport as DataReport
     from mindreid.api.data import check_data as check_data
     from mindreid.api.embedding import Embeddings as Embeddings
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
     from mindreid.api.gallery import identify as identify
     from mindreid.api.identification import Identifications as Identifications
     from mindreid.api.importing import import_model as import_model
+    from mindreid.api.linking import LinkedTracks as LinkedTracks
+    from mindreid.api.linking import link as link
     from mindreid.api.reporting import report as report
     from mindreid.api.search import SearchResults as SearchResults
     from mindreid.api.search import search as search
@@ -59,6 +65,12 @@ _MODULES = {
     "import_model": "api.importing",
     "report": "api.reporting",
     "Embeddings": "api.embedding",
+    "Audit": "api.auditing",
+    "audit": "api.auditing",
+    "Clusters": "api.clustering",
+    "cluster": "api.clustering",
+    "LinkedTracks": "api.linking",
+    "link": "api.linking",
     "SearchResults": "api.search",
     "embed": "api.embedding",
     "search": "api.search",

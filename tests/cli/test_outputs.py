@@ -29,6 +29,9 @@ from tests.support import TINY, run_python, succeeded, tiny_config
 
 SEARCH = "search --checkpoint model.onnx --query a.jpg --gallery f.npz"
 IDENTIFY = "identify --checkpoint model.onnx --query a.jpg --gallery g.db"
+CLUSTER = "cluster --checkpoint model.onnx --images data/query"
+AUDIT = "audit --checkpoint model.onnx --data_dir data/query"
+LINK = "link --checkpoint model.onnx --tracks video/tracks.txt"
 # For each flag: the rest of a command, a name for the output, and how the output starts.
 FILES = {
     ("data", "--json"): ("data --data_dir data", "out.json", b"{"),
@@ -37,6 +40,11 @@ FILES = {
     ("search", "--picture"): (SEARCH, "out.png", b"\x89PNG"),
     ("identify", "--csv"): (IDENTIFY, "out.csv", b"\xef\xbb\xbfpath,identity,status"),
     ("identify", "--html"): (IDENTIFY, "out.html", b"<!DOCTYPE"),
+    ("cluster", "--csv"): (CLUSTER, "out.csv", b"\xef\xbb\xbfpath,identity,similarity"),
+    ("cluster", "--html"): (CLUSTER, "out.html", b"<!DOCTYPE"),
+    ("audit", "--csv"): (AUDIT, "out.csv", b"\xef\xbb\xbfpath,identity,finding"),
+    ("audit", "--html"): (AUDIT, "out.html", b"<!DOCTYPE"),
+    ("link", "--html"): (LINK, "out.html", b"<!DOCTYPE"),
     ("embed", "--output"): ("embed --checkpoint model.onnx --images a.jpg", "out.npz", b"PK"),
     ("report", "--output"): ("report model.onnx", "out.html", b"<!DOCTYPE"),
     ("export", "--file_name"): ("export --checkpoint model --file_format onnx", "out.onnx", b":"),
@@ -44,11 +52,12 @@ FILES = {
 FOLDERS = {
     ("train", "--output_dir"): f"train --config {TINY} --data_dir data",
     ("import", "--output_dir"): "import a.jpg --source imagenet",
+    ("link", "--output_dir"): LINK,
     ("demo", "--output_dir"): "demo",
 }
 # The flags that take free text or a path, and write nothing there. `calibrate` adds to its checkpoint.
 INPUTS = "config data_dir checkpoint features images query gallery file backbone source_config rank_table"
-INPUTS += " overrides runs argv strangers identity name names new_name into"
+INPUTS += " overrides runs argv strangers identity name names new_name into tracks frames"
 # A gallery is added to, and never replaced or sent down a pipe.
 GALLERY = ("gallery add", "path")
 
@@ -132,6 +141,9 @@ def here(made, scratch_folder, monkeypatch):
     """Exports reuse one graph, since compiling is slow and other tests check it."""
     for name in ("model", "model.onnx", "f.npz", "g.db", "data", "a.jpg"):
         Path(name).symlink_to(made / name)
+    Path("video/img1").mkdir(parents=True)
+    shutil.copy("a.jpg", "video/img1/1.jpg")
+    Path("video/tracks.txt").write_text("1,1,1,1,9,9\n")
     monkeypatch.setattr(session, "start_device", lambda *arguments: session.Device("CPU"))
     monkeypatch.setattr(writing, "deployed_cell", lambda *arguments: (None, 512))
     monkeypatch.setattr(writing, "compile_to_mindir", lambda *arguments: (made / "model.onnx").read_bytes())

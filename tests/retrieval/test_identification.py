@@ -5,8 +5,9 @@ import pytest
 
 from mindreid.retrieval.features import Features
 from mindreid.retrieval.identification import calibrate_rule, exceeded_by
-from mindreid.retrieval.individuals import Candidates, Enrolled, Individuals, mean_of_groups, unit_rows
+from mindreid.retrieval.individuals import Candidates, Enrolled, Individuals
 from mindreid.retrieval.labels import Labels, SplitLabels
+from mindreid.retrieval.pooling import mean_of_groups, unit_rows
 from mindreid.retrieval.scoring import score
 
 

@@ -19,7 +19,7 @@ from mindreid.data.samples import Sample
 from mindreid.errors import RunError, UserError, printable, some_of
 from mindreid.names import canonical, is_unknown, usual_spellings
 from mindreid.retrieval.features import Origin
-from mindreid.retrieval.individuals import unit_rows
+from mindreid.retrieval.pooling import unit_rows
 from mindreid.storage.card import ModelCard
 from mindreid.storage.gallery import Entry, blob_of, hash_of, reading, writing
 from mindreid.storage.gallery_adding import Added, Adding, copies_of, follow_renames

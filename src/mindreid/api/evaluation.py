@@ -13,7 +13,7 @@ from mindreid.api.ranks import on_rank_0
 from mindreid.errors import UserError
 from mindreid.outputs import SCORES_JSON
 from mindreid.retrieval.choices import METRICS, PLAIN, PROTOCOLS, Expansion, Method, Reranking
-from mindreid.retrieval.features import Features
+from mindreid.retrieval.features import NO_SEQUENCES, Features, pool_sequences
 from mindreid.retrieval.result import Evaluation
 from mindreid.retrieval.scoring import score
 from mindreid.storage.features import read_features
@@ -53,9 +53,9 @@ def _method(
     return Method(metric, expansion, reranking, one_of("protocol", protocol, PROTOCOLS), rates)
 
 
-def _score(features: Features | None, method: Method, output: Path | None) -> Evaluation:
+def _score(features: Features | None, method: Method, output: Path | None, by_sequence: bool) -> Evaluation:
     assert features is not None  # rank 0 has them
-    result = score(features, method)
+    result = score(pool_sequences(features) if by_sequence else features, method)
     if output:
         SCORES_JSON.write_text(output, scores_json(result))
     return result
@@ -89,6 +89,7 @@ def evaluate(
     rerank: bool | Reranking = False,
     query_expansion: bool | Expansion = False,
     flip: bool = False,
+    by_sequence: bool = False,
     protocol: str | None = None,
     fpr: float | Iterable[float] | None = None,
     overrides: Overrides = None,
@@ -99,14 +100,17 @@ def evaluate(
     """This scores a model on the held-out images of `data_dir`. It refuses images that the model trained on.
 
     `fpr` gives the false-positive rates at which to measure the true-positive rate. `json` names a file that
-    also gets the scores.
+    also gets the scores. `by_sequence` scores each sequence as one item, the mean of its frames.
     """
     method = _method(PLAIN.metric, rerank, query_expansion, protocol, fpr)
     opened, job = prepare_evaluation(
         model, data_dir, method.protocol, overrides, json, device_target, device_id
     )
+    part = job.eval_set.dataset
+    if by_sequence and not any(sample.sequence for sample in part.query + part.gallery):
+        raise UserError(NO_SEQUENCES)
     features = job.embed(opened.embedder, flip)
-    return on_rank_0(opened.embedder.ranks, lambda: _score(features, method, as_output(json)))
+    return on_rank_0(opened.embedder.ranks, lambda: _score(features, method, as_output(json), by_sequence))
 
 
 def evaluate_features(
@@ -115,6 +119,7 @@ def evaluate_features(
     metric: str = PLAIN.metric,
     rerank: bool | Reranking = False,
     query_expansion: bool | Expansion = False,
+    by_sequence: bool = False,
     protocol: str | None = None,
     fpr: float | Iterable[float] | None = None,
     json: PathLike | None = None,
@@ -122,4 +127,4 @@ def evaluate_features(
     """This scores an .npz file of features, from `embed` or from any other framework."""
     method, output = _method(metric, rerank, query_expansion, protocol, fpr), as_output(json)
     SCORES_JSON.claim(output)
-    return _score(read_features(as_path(features)), method, output)
+    return _score(read_features(as_path(features)), method, output, by_sequence)

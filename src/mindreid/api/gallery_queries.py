@@ -15,8 +15,9 @@ from mindreid.data.samples import Sample
 from mindreid.errors import UserError
 from mindreid.retrieval.features import Origin, as_vectors
 from mindreid.retrieval.identification import Rule, calibrate_rule
-from mindreid.retrieval.individuals import Candidates, Individuals, mean_of_groups, unit_rows
+from mindreid.retrieval.individuals import Candidates, Individuals
 from mindreid.retrieval.neighbours import highest
+from mindreid.retrieval.pooling import mean_of_groups, unit_rows
 from mindreid.storage.card import UNRECORDED_IMAGES, ModelCard
 from mindreid.storage.gallery import reading
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mindreid import __version__
-from mindreid.cli import converting, gallery, machine, scoring, search, training
+from mindreid.cli import converting, gallery, grouping, machine, scoring, search, training
 from mindreid.cli.flags import Commands, output_file
 
 # Each module has `declare(commands)`. It imports nothing heavy, so that every --help is quick.
@@ -14,6 +14,7 @@ _MODULES = (
     scoring,
     search,
     gallery,
+    grouping,
     converting,
     machine,
 )

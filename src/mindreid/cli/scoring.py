@@ -50,6 +50,7 @@ def eval_options(arguments: Namespace) -> dict[str, Any]:
             arguments, "rerank", Reranking, k1="rerank_k1", k2="rerank_k2", original_weight="rerank_lambda"
         ),
         "protocol": arguments.protocol,
+        "by_sequence": arguments.by_sequence,
         "fpr": arguments.fpr,
         "json": arguments.json,
     }
@@ -95,6 +96,7 @@ def _add_eval_flags(parser: ArgumentParser) -> None:
     summary = "for --features; euclidean does not normalise"
     parser.add_argument("--metric", type=str.lower, choices=METRICS, default=PLAIN.metric, help=summary)
     parser.add_argument("--fpr", type=_rates, help="give the TPR at these rates, such as 1e-3,1e-4")
+    parser.add_argument("--by_sequence", action="store_true", help="score each sequence as one item")
     add_flip(parser)
     add_overrides(parser)
     add_device(parser)

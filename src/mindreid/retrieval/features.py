@@ -9,6 +9,12 @@ import numpy as np
 
 from mindreid.errors import UserError, some_of
 from mindreid.retrieval.labels import Labels, Rows, SplitLabels
+from mindreid.retrieval.pooling import group_means, unit_rows
+
+NO_SEQUENCES = (
+    "--by_sequence needs sequences. Give them in a manifest's column 'sequence', as "
+    "data.folders=identity/sequence, or in a features file's query_sequences and gallery_sequences."
+)
 
 _CHECKED_AT_ONCE = 2**22
 
@@ -79,15 +85,14 @@ class Features:
         return self._both[rows]
 
 
-def _pooled(vectors: np.ndarray, labels: Labels, tracklets: Sequence[str]) -> tuple[np.ndarray, Labels]:
-    names = np.array(tracklets)
-    starts = np.flatnonzero(np.r_[True, names[1:] != names[:-1]])
-    sums = np.add.reduceat(vectors, starts)
-    return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12), labels[starts]
+def _pooled(vectors: np.ndarray, labels: Labels, tracklets: Sequence[object]) -> tuple[np.ndarray, Labels]:
+    numbers: dict[object, int] = {}
+    groups = np.array([numbers.setdefault(name, len(numbers)) for name in tracklets])
+    return unit_rows(group_means(vectors, groups)), labels[np.unique(groups, return_index=True)[1]]
 
 
-def pool_tracklets(features: Features, tracklets: Sequence[str]) -> Features:
-    """Averages the frames of each tracklet. `tracklets` names them: queries first, frames together.
+def pool_tracklets(features: Features, tracklets: Sequence[object]) -> Features:
+    """Averages the frames of each tracklet. `tracklets` names each image's, with the queries first.
 
     A tracklet keeps the labels of its first frame.
     """
@@ -99,3 +104,16 @@ def pool_tracklets(features: Features, tracklets: Sequence[str]) -> Features:
     caveats = [*split.caveats, "Each query and gallery item is a tracklet: the mean of its frames."]
     split = replace(split, query=query_labels, gallery=gallery_labels, caveats=caveats)
     return replace(features, split=split, query=query, gallery=gallery)
+
+
+def pool_sequences(features: Features) -> Features:
+    """Makes each sequence of an identity and a camera one item. An image in none stays an item."""
+    split, keys = features.split, list[object]()
+    for labels in (split.query, *filter(None, [split.gallery])):
+        unknown = [""] * len(labels)
+        columns = (labels.identities, labels.cameras, labels.sequences)
+        rows = zip(*(unknown if column is None else column.tolist() for column in columns), strict=True)
+        keys += [at if row[2] == "" else row for at, row in enumerate(rows)]
+    if all(isinstance(key, int) for key in keys):
+        raise UserError(NO_SEQUENCES)
+    return pool_tracklets(features, keys)

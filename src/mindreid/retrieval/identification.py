@@ -11,7 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from mindreid.retrieval.individuals import Candidates, Individuals, unit_rows
+from mindreid.retrieval.individuals import Candidates, Individuals
+from mindreid.retrieval.pooling import unit_rows
 from mindreid.retrieval.similarity import TIE
 
 Status = Literal["known", "new", "unsure"]

@@ -120,14 +120,3 @@ class Individuals:
             return work(query, row)
 
         return map_rows(Similarity(queries, self.enrolled.vectors), scaled, task)
-
-
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    return vectors * inverse_lengths(vectors)[:, None]
-
-
-def mean_of_groups(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """This gives the mean of the unit vectors of each group. The groups are numbered from 0, with no gap."""
-    sums = np.zeros((groups.max() + 1, vectors.shape[1]), np.float32)
-    np.add.at(sums, groups, unit_rows(vectors))
-    return sums / np.bincount(groups)[:, None].astype(np.float32)

@@ -2,7 +2,9 @@
 
 import logging
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,37 +37,56 @@ def mot_sequences(folder: Path) -> list[Path]:
     return [path for top in parents for name in subfolders(top).values() if _has_tracks(path := top / name)]
 
 
-def _frames(root: Path, sequence: Path) -> dict[int, str]:
-    """Returns the frames' paths by their numbers in gt.txt, which count from 1."""
-    if not (sequence / "img1").is_dir():
-        raise UserError(f"{sequence} has gt/gt.txt, but no img1 folder with the frames.")
-    paths = images_below(root, (sequence / "img1").relative_to(root).as_posix())
+def numbered_frames(root: Path, folder: str = "") -> dict[int, str]:
+    """The paths of a video's frames, by numbers that count from 1."""
+    paths = images_below(root, folder)
     frames = {int(match[1]): path for path in paths if (match := _FRAME_NUMBER.search(path))}
     return {number + 1: path for number, path in frames.items()} if 0 in frames else frames
 
 
-def _tracks(root: Path, sequence: Path, video: str, faults: list[str]) -> list[Sample]:
-    frames, path, samples, ignored = _frames(root, sequence), sequence / "gt" / "gt.txt", [], 0
-    lines = [line.replace(",", " ").split() for line in read_list(path).splitlines()]
-    first = 0 if any(words[:1] == ["0"] for words in lines) and 1 in frames else 1  # as some trackers count
-    for number, words in enumerate(lines, 1):
+class MotRow(NamedTuple):
+    line: int  # from 1
+    frame: int  # as `numbered_frames` counts
+    track: int  # negative for a box in no track
+    box: tuple[float, float, float, float]  # x and y count from 0
+    counts: bool  # ground truth marks the boxes to ignore
+
+
+def mot_rows(path: Path, lines: Sequence[str], frames: Mapping[int, str], faults: list[str]) -> list[MotRow]:
+    """The boxes on the lines of a MOT file. A line that cannot be read adds to `faults`."""
+    table = [line.replace(",", " ").split() for line in lines]
+    shift = int(any(words[:1] == ["0"] for words in table) and 1 in frames)  # some trackers count from 0
+    rows = []
+    for number, words in enumerate(table, 1):
         try:
-            if not words:
+            if not words or words[0].lower().startswith(("#", "frame")):
                 continue
             if len(words) < 6:
                 raise ValueError("it is not frame, track, x, y, w, h")
             frame, track, x, y, width, height, counts = [*map(float, words[:7]), 1][:7]
-            if not counts:
-                ignored += 1
-            elif frame + 1 - first not in frames:
-                raise ValueError(f"img1 has no frame {words[0]}")
-            else:
-                identity = f"{video}/{int(track)}" if track >= 0 else ""
-                box = to_box((x - 1, y - 1, width, height))
-                samples.append(Sample(frames[int(frame) + 1 - first], identity, box=box))
+            if counts and frame + shift not in frames:
+                raise ValueError(f"the video has no frame {words[0]}")
+            rows.append(
+                MotRow(number, int(frame) + shift, int(track), (x - 1, y - 1, width, height), bool(counts))
+            )
         except (OverflowError, ValueError) as error:
             faults.append(f"{path}, line {number}: {error}.")
-    if ignored:
+    return rows
+
+
+def _tracks(root: Path, sequence: Path, video: str, faults: list[str]) -> list[Sample]:
+    if not (sequence / "img1").is_dir():
+        raise UserError(f"{sequence} has gt/gt.txt, but no img1 folder with the frames.")
+    frames = numbered_frames(root, (sequence / "img1").relative_to(root).as_posix())
+    path, samples = sequence / "gt" / "gt.txt", []
+    rows = mot_rows(path, read_list(path).splitlines(), frames, faults)
+    for row in (row for row in rows if row.counts):
+        try:
+            identity = f"{video}/{row.track}" if row.track >= 0 else ""
+            samples.append(Sample(frames[row.frame], identity, box=to_box(row.box)))
+        except ValueError as error:
+            faults.append(f"{path}, line {row.line}: {error}.")
+    if ignored := sum(not row.counts for row in rows):
         log.info("Boxes of %s that are marked to be ignored: %d.", video, ignored)
     return samples
 
