@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import gallery, retrieval
+from benchmarks import gallery, grouping, retrieval
 from benchmarks.launches import print_launches
 from benchmarks.loader import time_loader
 from benchmarks.manifest import time_manifests
@@ -22,6 +22,7 @@ CASES = (
     "search",
     "gallery",
     "identify",
+    "cluster",
     "start_up",
     "launches",
 )
@@ -74,6 +75,7 @@ def main() -> None:
             "identify": lambda: (
                 arguments.market_features and gallery.measure_rates(arguments.market_features)
             ),
+            "cluster": lambda: grouping.time_clustering(arguments.market_features),
             "start_up": retrieval.start_up,
             "launches": lambda: print_launches(arguments.recipe or shipped_recipes(), arguments.overrides),
         }

@@ -121,7 +121,7 @@ def test_mot_sequences(tmp_path):
         Sample("img1/000002.jpg", "MOT17-04/1", box=(-5, 0, 32, 64)),
     ]
     assert [fault.partition("line ")[2][:20] for fault in dataset.faults] == [
-        "3: the video has no frame",
+        "3: the video has no ",
         "4: it is not frame, ",
     ]
 

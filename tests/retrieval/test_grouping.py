@@ -59,11 +59,11 @@ def test_finds_individuals_of_any_size_with_no_setting(individuals, each):
     assert score_groups(cluster_vectors(vectors), truth).bcubed.f > 0.93
 
 
-def test_individuals_of_hundreds_of_images_in_a_few_poses_stay_whole():
-    vectors, truth = herd(5, 250, 0.2)
-    random = np.random.RandomState(1)
-    vectors += 0.35 * random.randn(1250, 4) @ random.randn(4, 64)
-    assert score_groups(cluster_vectors(vectors), truth).bcubed.f > 0.9
+def test_the_parts_of_individuals_with_hundreds_of_images_are_joined():
+    random, truth = np.random.RandomState(0), np.repeat(np.arange(6), 400)
+    vectors = random.randn(6, 128)[truth] + 0.3 * random.randn(2400, 8) @ random.randn(8, 128)
+    vectors += 0.5 * random.randn(2400, 128)
+    assert score_groups(cluster_vectors(vectors.astype("f4")), truth).bcubed.f > 0.9
 
 
 def test_a_cameras_offset_does_not_split_an_individual():
