@@ -27,7 +27,7 @@ pytestmark = pytest.mark.slow
 
 TEST_IDENTITIES = 40
 # A small backbone of each kind, and the epochs that it needs.
-SMALL = {"resnet10": 3, "osnet_x0_25": 16, "vit_trial": 12, "swin_trial": 12, "convnext_trial": 12}
+SMALL = {"resnet10": 3, "osnet_x0_25": 16, "vit_trial": 12, "swin_trial": 18, "convnext_trial": 8}
 
 
 def scaled_down(path, *overrides):
