@@ -15,7 +15,8 @@ _FITS_SPREADS = 6.0  # and further below, the nearest other identity is no sugge
 _MARGIN_SPREADS = 1.5  # above the usual lead of another identity over an image's own
 
 _SAME_FROM = 0.7  # of the way from two strangers' similarity to that within an identity
-_PRIOR = 2  # pairs of the usual similarity, which steady an identity of few images
+_CROWD, _CROWD_FROM = 5, 0.4  # a name that is like the next few names too is less surely any of them
+_PRIOR = 0.3  # pairs of the usual similarity, which steady an identity of few images
 _ROWS_AT_ONCE = 8192
 
 
@@ -75,20 +76,17 @@ def _same_individuals(fit: _Fit) -> Iterator[Suspect]:
     within = (squared_lengths(means) * counts - 1) / (counts - 1).clip(1)  # the mean over pairs of images
     usual, stranger = float(np.median(within[counts > 1])), _stranger(means)
     within = (within * (counts - 1) + _PRIOR * usual) / (counts - 1 + _PRIOR)
-    places = neighbours(Similarity(means, means), 4).places
-    for one, other in sorted(
-        {(min(row[0], each), max(row[0], each)) for row in places.tolist() for each in row[1:]}
-    ):
-        reach = (within[one] + within[other]) / 2 - stranger
-        likeness = (float(means[one] @ means[other]) - stranger) / max(reach, 1e-3)
-        if likeness > _SAME_FROM:
-            yield Suspect(
-                "same_individual",
-                float(np.tanh((likeness - _SAME_FROM) / (1 - _SAME_FROM))),
-                one,
-                None,
-                other,
-            )
+    places = neighbours(Similarity(means, means), _CROWD + 2).places[:, 1:]
+    across = np.stack([np.einsum("ij,ij->i", means, means[column]) for column in places.T], 1)
+    likeness = (across - stranger) / ((within[:, None] + within[places]) / 2 - stranger).clip(1e-3)
+    crowds = (np.sort(likeness, 1)[:, :-1].sum(1) / _CROWD - _CROWD_FROM).clip(0)
+    leads = likeness - (crowds[:, None] + crowds[places]) / 4 - _SAME_FROM
+    pairs = {
+        tuple(sorted((one, int(places[one, at])))): leads[one, at]
+        for one, at in np.argwhere(leads > 0).tolist()
+    }
+    for (one, other), lead in pairs.items():
+        yield Suspect("same_individual", float(np.tanh(lead / (1 - _SAME_FROM))), one, None, other)
 
 
 def _misfits(fit: _Fit, identities: np.ndarray) -> Iterator[Suspect]:

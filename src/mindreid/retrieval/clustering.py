@@ -103,7 +103,9 @@ def _whitened(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
     if variances.mean() < 1e-9:
         return vectors
     scales = (variances.clip(0) / variances.mean() + _SHRINKAGE) ** -0.5
-    return unit_rows((vectors - vectors.mean(0)) @ (directions * scales), in_place=True)
+    whitened = vectors @ (directions * scales)
+    whitened -= whitened.mean(0)
+    return unit_rows(whitened, in_place=True)
 
 
 def _reassigned(vectors: np.ndarray, groups: np.ndarray, barred: csr_matrix) -> np.ndarray:
