@@ -15,6 +15,7 @@ from mindreid.retrieval.reranking import expanded_sets, neighbour_graph
 from mindreid.retrieval.similarity import Similarity, map_rows
 
 _KS = (3, 5, 8, 12, 18, 27, 40)
+_SCALES = (0.6, 1.0, 1.4)  # times the chosen k, as individuals differ in size
 _TRIAL_CUT = 0.3
 _FILLED = 0.76  # of the best fill so far; less shows that k has passed the individuals' size
 _CLEAR, _STILL_CLEAR = (0.25, 0.65), 0.96  # silhouettes, and the share of the best one to keep
@@ -131,8 +132,11 @@ def _group(vectors: np.ndarray, barred: csr_matrix) -> tuple[np.ndarray, bool]:
     """This also says whether the groups are large and plain: their images' neighbours are in them too."""
     k, cut = _choose_k(vectors, places := _close_neighbours(vectors))
     whitened = _whitened(vectors, average_linkage(_overlaps(places, k) + barred, _TRIAL_CUT))
-    groups = average_linkage(_overlaps(_close_neighbours(whitened), k) + barred, cut)
-    groups = _reassigned(whitened, groups, barred)
+    near = _close_neighbours(whitened)
+    overlaps = sum(_overlaps(near, int(np.clip(round(k * each), _KS[0], _KS[-1]))) for each in _SCALES)
+    groups = average_linkage(overlaps / len(_SCALES) + barred, cut)
+    for _ in range(2):
+        groups = _reassigned(whitened, groups, barred)
     if k == _KS[-1] and len(vectors) > _THINNING * k:
         groups = _join_parts(vectors, groups, barred)
     return groups, k > _KS[-2] and _closure(places, groups, k) >= _CLOSED
