@@ -87,3 +87,19 @@ def test_a_member_that_left_its_buffer_is_an_error():
 def test_bfloat16_is_refused_off_the_910b():
     with pytest.raises(UserError, match="needs an Ascend 910B"):
         learner_for("train.precision=bfloat16")
+
+
+@SLOW
+def test_an_averaged_run_resumes_exactly_where_its_backbone_thaws():
+    words = f"{MIXED} finetune.average=0.5 finetune.freeze_epochs=0.1 device.flat_buffers=true"
+    (whole, config), resumed = learner_for(words), learner_for(words)[0]
+    whole.take_step(1, batch_for(config, 1))
+    before = stored(whole)
+    resumed.restore(whole.weights(), whole.state(sharded=False))
+    for learner in (whole, resumed):
+        assert not any(learner.take_step(number, batch_for(config, number))[1] for number in (2, 3))
+    expected = stored(whole)
+    assert {name: x.tobytes() for name, x in stored(resumed).items()} == {
+        name: x.tobytes() for name, x in expected.items()
+    }
+    assert not np.array_equal(expected["backbone.conv1.weight"], before["backbone.conv1.weight"])
