@@ -156,3 +156,16 @@ def test_link_gives_one_number_to_each_individual_in_every_camera(capsys):
     ):
         assert run(f"link --tracks {words}") == 2
         assert cause in capsys.readouterr().err
+
+
+def test_eval_scores_each_sequence_as_one_item(capsys):
+    # One frame of each sequence is nearer to the other identity, but the mean of its frames is not.
+    frames = np.array([[1, 0], [1, 0], [0, 1], [0, 1], [0, 1], [1, 0]])
+    sides = {"query_features": frames, "query_ids": list("aaabbb"), "query_sequences": list("111222")}
+    np.savez(
+        "f.npz", **sides, gallery_features=np.eye(2), gallery_ids=list("ab"), gallery_sequences=list("34")
+    )
+    assert mindreid.evaluate_features("f.npz").rank1 == pytest.approx(2 / 3)
+    assert mindreid.evaluate_features("f.npz", by_sequence=True).rank1 == 1
+    assert main(["eval", "--features", "f.npz", "--by_sequence"]) == 0
+    assert "the mean of its frames" in capsys.readouterr().out

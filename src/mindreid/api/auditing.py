@@ -73,7 +73,7 @@ class Audit:
     def summary(self) -> str:
         counts = Counter(each.finding for each in self.findings)
         found = " ".join(f"{title}: {counts[kind]:,}." for kind, title in _TITLES.items())
-        return f"Checked {self.images:,} images of {self.identities:,} identities. Suspected: {found}"
+        return f"Checked {self.images:,} images of {self.identities:,} identities. {found}"
 
     def __str__(self) -> str:
         return "\n".join([self.summary, *self.caveats])
@@ -164,9 +164,7 @@ class _Case:
         tiles = [suspect, *self._nearest(name, self.vectors[row], "its label", row)]
         if not other:
             return Strip(f"{file} is unlike {name}, and unlike anyone else. {score}", tiles)
-        tiles += [
-            tile._replace(kind="right") for tile in self._nearest(other, self.vectors[row], "likely")
-        ]
+        tiles += [tile._replace(kind="right") for tile in self._nearest(other, self.vectors[row], "likely")]
         return Strip(f"{file} is labelled {name}, but looks like {other}. {score}", tiles)
 
 
