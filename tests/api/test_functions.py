@@ -94,8 +94,9 @@ def test_calibrate_reaches_the_embedder_and_its_file(model, pedestrians):
     embedder = mindreid.Embedder.load(model)
     found = mindreid.calibrate(embedder, pedestrians, false_match_rate=0.3)
     assert found.threshold == embedder.card.threshold == mindreid.Embedder.load(model).card.threshold
-    assert mindreid.search(embedder, pedestrians / "query", pedestrians / "query").threshold == (
-        found.threshold.similarity
+    image = min((pedestrians / "query").iterdir())
+    assert (
+        mindreid.search(embedder, image, image, false_alarm_rate=0.5).threshold == found.threshold.similarity
     )
 
 

@@ -258,7 +258,6 @@ def test_mistakes_are_refused_and_change_nothing(run):
         "gallery remove absent.db 0007": "There is no gallery",
         f"{IDENTIFY} --query data/query --strangers {images('0007')[0]}": "takes 10 images",
         "identify --checkpoint model.onnx --gallery people --query data/query": "is not a gallery",
-        "search --checkpoint model.onnx --gallery people --query data/query --false_alarm_rate 0.1": "named",
     }.items():
         assert message in run(line, 2), line
     assert (Path("g.db").read_bytes() == before, Path("absent.db").exists()) == (True, False)

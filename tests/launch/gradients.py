@@ -36,7 +36,7 @@ def learner_for(*words):
 
 
 def recipes_step(*words):
-    learner = learner_for(*words)
+    learner = learner_for(*words, f"device.flat_buffers={device.ranks.size > 1}")
     assert not learner.take_step(1, batch)[1]
     assert len(learner.step.buckets.buckets) > 3 if device.ranks.size > 1 else not learner.step.buckets
     return learner.state(sharded=False)

@@ -14,6 +14,7 @@ SGD = ["optimizer.name=sgd", "optimizer.lr=5e-5", "train.max_steps=5", "data.ima
 CLIPPED = "optimizer.clip_norm=10"
 QUIET = [*SGD, "train.evaluate=false"]
 SHARDED = "parallel.shard_classifier=true"
+FLAT = "device.flat_buffers=true"  # as on Ascend
 
 
 def train_variants(ranks, data, variants):
@@ -45,7 +46,9 @@ def alone(pedestrians, tmp_path_factory):
 @pytest.mark.parametrize("ranks", [2, 4])
 def test_any_number_of_ranks_gives_the_same_weights(pedestrians, alone, ranks):
     native = [*QUIET, "device.layers=native"]
-    train_variants(ranks, pedestrians, {"lowered": QUIET, "native": native, "sharded": [*native, SHARDED]})
+    train_variants(
+        ranks, pedestrians, {"lowered": QUIET, "native": native, "sharded": [*native, SHARDED, FLAT]}
+    )
     for name, form in (("lowered", "lowered"), ("native", "native"), ("sharded", "native")):
         assert_same_run(Path(name), alone[form], 1e-4)
 
@@ -72,7 +75,7 @@ def test_every_kind_of_network_trains_alike_on_two_ranks_and_in_mixed_precision(
         for name, words in short.items()
     }
     train_variants(1, data, short | mixed)
-    train_variants(2, data, {f"two {name}": [*words, SHARDED] for name, words in short.items()})
+    train_variants(2, data, {f"two {name}": [*words, SHARDED, FLAT] for name, words in short.items()})
     for name in NETWORKS:
         assert_same_run(Path(f"two {name}"), Path(name), 1e-3)
         half, full = metrics(Path(f"mixed {name}")), metrics(Path(name))

@@ -68,9 +68,10 @@ class FlatStep(LossScaleStep):
     def written_state(self, gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return tuple([ops.depend(live, gradients) for live in self.statistics])  # after the layers wrote them
 
-    def update(self, gradients: tuple[Tensor, ...], overflow: Tensor) -> None:
+    def update(self, gradients: tuple[Tensor, ...], overflow: Tensor) -> Tensor:
         self.optimizer(gradients, overflow)
         for index in range(len(self.statistics)):
             kept = ops.select(overflow, self.accepted[index], self.statistics[index])
             _assign(self.statistics[index], kept)
             _assign(self.accepted[index], kept)
+        return overflow

@@ -48,8 +48,8 @@ def activation_type(config: Config, device: Device) -> ms.Type:
 
 
 def uses_flat_buffers(config: Config, device: Device) -> bool:
-    """On CPU they save no time. Several ranks join their gradients anyway, so they take this path too."""
-    by_default = config.device.fused if device.target == "Ascend" else device.ranks.size > 1
+    """They save launches, which count only on a card. On CPU, tests turn them on to check their numbers."""
+    by_default = config.device.fused and device.target == "Ascend"
     chosen = by_default if config.device.flat_buffers is None else config.device.flat_buffers
     return chosen and device.target != "GPU"  # MindSpore cannot share memory between tensors there
 

@@ -147,11 +147,12 @@ class LossScaleStep(nn.TrainOneStepCell):
         """On CPU relu(NaN) is 0, so only the statistics may show that the forward pass overflowed."""
         return () if self.rollback is None else (self.rollback.flat(),)
 
-    def update(self, gradients: tuple[Tensor, ...], overflow: Tensor) -> None:
+    def update(self, gradients: tuple[Tensor, ...], overflow: Tensor) -> Tensor:
         if not overflow:
             self.optimizer(gradients if self.buckets is None else self.buckets.apart(gradients))
         elif self.rollback is not None:
             self.rollback.restore()
+        return overflow  # a branch that returns None would call Python in every step
 
     def construct(self, *inputs: Tensor) -> tuple[Any, Tensor, Tensor]:
         scale = self.loss_scale.value * 1  # a copy, as the value is about to change
