@@ -23,7 +23,7 @@ CLASSES, WIDTH, BATCH, STEPS = 1_000_000, 256, 64, 3
 class Projection(nn.Cell):
     def __init__(self):
         super().__init__()
-        self.backbone, self.widths = nn.Identity(), {"after": WIDTH}
+        self.backbone, self.widths = nn.Identity(), {"before": WIDTH, "after": WIDTH}
         self.dense = nn.Dense(WIDTH, WIDTH, Tensor(np.eye(WIDTH, dtype=np.float32)), has_bias=False)
 
     def construct(self, x):

@@ -55,12 +55,11 @@ def test_every_kind_of_network_steps_in_bfloat16(network):
 def test_one_key_turns_off_every_operator_that_the_cpu_lacks():
     def fused(*words):
         names = trace_step(str(TINY), words).launches("aclnn")
-        return {name for name in names for part in ("Convolution", "Norm", "Flash", "Gelu") if part in name}
+        parts = ("Convolution", "BatchNorm", "Flash", "Gelu")
+        return {name for name in names for part in parts if part in name}
 
-    assert len(fused("model.backbone=vit_trial")) == 10
-    assert not {
-        name for name in fused("model.backbone=vit_trial", "device.fused=false") if "LayerNorm" not in name
-    }
+    assert len(fused("model.backbone=vit_trial")) == 8
+    assert not fused("model.backbone=vit_trial", "device.fused=false")
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from mindreid.errors import RunError
 from mindreid.storage.tensors import Arrays
 
 
+@np.errstate(invalid="ignore")
 def require_close(measured: Arrays, expected: Arrays, tolerance: float) -> str:
     """Each array's error is relative to the expected one's norm. Expected zeros prove nothing."""
     errors = {}

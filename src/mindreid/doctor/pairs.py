@@ -19,7 +19,6 @@ _IMAGES, _ROWS = (8, 32, 12, 6), (4 * 17, 128)
 class Pair(NamedTuple):
     make: Callable[[Layers], nn.Cell]
     shapes: tuple[tuple[int, ...], ...]
-    half_precision: bool = True  # else its inputs are float32 in every precision
 
 
 def _convolution(layers: Layers, size: int, stride: int, groups: int) -> nn.Cell:
@@ -35,7 +34,6 @@ PAIRS = {
     "BatchNorm": Pair(lambda layers: layers.batch_norm(32, ALONE).set_train(), (_IMAGES,)),
     "frozen BatchNorm": Pair(lambda layers: layers.batch_norm(32, ALONE).set_train(False), (_IMAGES,)),
     "SyncBN": Pair(lambda layers: layers.batch_norm(32, layers.ranks).set_train(), (_IMAGES,)),
-    "LayerNorm": Pair(lambda layers: layers.layer_norm(128, 1e-6), (_ROWS,), half_precision=False),
     "attention": Pair(lambda layers: layers.attention(17, 2, 128), (_ROWS,) * 3),
     "GELU": Pair(lambda layers: layers.gelu(), (_ROWS,)),
 }
@@ -67,9 +65,9 @@ def _results(pair: Pair, layers: Layers) -> Arrays:
         if parameter.ndim == 1:
             parameter.set_data(Tensor(rng.uniform(0.5, 1.5, parameter.shape), ms.float32))
     rng, rank = np.random.default_rng([1, layers.ranks.rank]), layers.ranks.rank
-    dtype = layers.precision if pair.half_precision else ms.float32
     inputs = [
-        Tensor(rng.normal(0.5 * (rank % 2), 1, shape).astype(np.float32), dtype) for shape in pair.shapes
+        Tensor(rng.normal(0.5 * (rank % 2), 1, shape).astype(np.float32), layers.precision)
+        for shape in pair.shapes
     ]
     output, *gradients = _leaves(_ForwardAndBackward(layer, len(inputs))(*inputs))
     found = {"the output": output} | {f"gradient {number}": x for number, x in enumerate(gradients, 1)}

@@ -12,9 +12,9 @@ from mindspore.ops import auto_generate as aclnn
 from mindreid.device.collectives import SumRanks
 from mindreid.device.ranks import Ranks
 from mindreid.layers.native import NativeLayers
-from mindreid.layers.norm import EPSILON, MOMENTUM, Affine, Norm
+from mindreid.layers.norm import EPSILON, MOMENTUM, Norm
 
-_convolve, _batch_norm, _layer_norm = aclnn.Conv2DExt(), aclnn.BatchNormExt(), aclnn.LayerNormExt()
+_convolve, _batch_norm = aclnn.Conv2DExt(), aclnn.BatchNormExt()
 _moments, _join_moments = aclnn.BatchNormStats(), aclnn.BatchNormGatherStatsWithCounts()
 _concat, _halve, _halve_columns = ops.Concat(), ops.Split(0, 2), ops.Split(1, 2)
 _normalise = aclnn.BatchNormElemt()
@@ -104,15 +104,6 @@ class _InFloat32(nn.Cell):
         return ops.cast(self.pool(ops.cast(x, ms.float32)), x.dtype)
 
 
-class FusedLayerNorm(Affine):
-    def __init__(self, width: int, epsilon: float) -> None:
-        super().__init__(width)
-        self.width, self.epsilon = width, epsilon
-
-    def construct(self, rows: Tensor) -> Tensor:
-        return _layer_norm(rows, (self.width,), self.gamma, self.beta, self.epsilon)[0]
-
-
 class FusedAttention(nn.Cell):
     """FlashAttention, which takes only float16 and bfloat16."""
 
@@ -146,9 +137,6 @@ class FusedLayers(NativeLayers):
 
     def halve(self) -> nn.Cell:
         return _InFloat32(super().halve())
-
-    def layer_norm(self, width: int, epsilon: float) -> nn.Cell:
-        return FusedLayerNorm(width, epsilon)
 
     def attention(self, tokens: int, heads: int, width: int) -> nn.Cell:
         if self.precision == ms.float32:
