@@ -13,6 +13,7 @@ from psutil import wait_procs
 from mindreid.device.session import start_device
 from mindreid.errors import UserError
 from mindreid.launch.hccl import hccl_variables
+from mindreid.launch.lifeline import LIFELINE
 from mindreid.launch.topology import Cluster, read_cluster, read_rank_table
 from tests.launch.jobs import Job, on_ranks, script, succeeds
 from tests.support import REPO, tiny_config, train_words
@@ -79,6 +80,8 @@ def test_a_rank_table_starts_this_nodes_cards():
     table.write_text(json.dumps(TABLE))
     names = ["MS_ROLE", "MS_NODE_ID", "DEVICE_ID", "MS_WORKER_NUM", "MS_SCHED_HOST", "RANK_TABLE_FILE"]
     program = f"import os; print(*map(os.getenv, {names}), os.getenv('MINDSPORE_HCCL_CONFIG_PATH'))"
+    # A rank that ends while msrun still runs loses its status, so this one waits until it is adopted.
+    program += f"\nimport time\nwhile os.getppid() != int(os.environ['{LIFELINE}']): time.sleep(0.05)"
     succeeds(on_ranks(table, "-c", program), NODE_RANK="1", MINDSPORE_HCCL_CONFIG_PATH="another.json")
     assert [Path(f"logs/rank_{rank}.log").read_text() for rank in (1, 2)] == [
         f"MS_WORKER 1 7 3 127.0.0.1 {table} None\n",
